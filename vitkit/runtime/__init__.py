@@ -1,0 +1,1 @@
+"""Plumbing that every job shares: errors, the ledger, the parallel map, atomic files."""

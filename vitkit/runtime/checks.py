@@ -1,0 +1,20 @@
+"""One line of a verdict."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from msgspec import Struct
+
+_SHOWN = 5
+
+
+class Check(Struct):
+    name: str
+    passed: bool
+    detail: str
+
+    @classmethod
+    def of(cls, name: str, problems: Sequence[str], otherwise: str) -> Self:
+        """Passes if there are no problems; else lists the first few."""
+        more = [f"and {len(problems) - _SHOWN:,} more"] if len(problems) > _SHOWN else []
+        return cls(name, not problems, "; ".join([*problems[:_SHOWN], *more]) or otherwise)

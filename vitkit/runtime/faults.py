@@ -1,0 +1,77 @@
+"""Every kind of fault that a record can have: what vitkit does about it, why, and the user's fix."""
+
+from enum import Enum
+from typing import Literal
+
+from vitkit.runtime.limits import MAX_IMAGE_BYTES, MAX_NESTING, MAX_PIXELS, MAX_RECORD_BYTES, MAX_TURNS
+
+Action = Literal["rejected", "repaired", "noted"]
+
+
+class Kind(Enum):
+    def __init__(self, action: Action, cause: str, fix: str = "") -> None:
+        self.action, self.cause, self.fix = action, cause, fix
+        self.slug = self.name.lower().replace("_", "-")
+
+    BROKEN_ROW = "rejected", "the row cannot be parsed", "mend the row, and save the file as UTF-8"
+    UNKNOWN_DIALECT = "rejected", "the fields match no known dialect", "name them with --map question=KEY,answer=KEY"
+    WRONG_TYPE = "rejected", "a field holds the wrong type of value", "mend the field, or name another with --map"
+    BAD_TREE = "rejected", "the tree breaks the tree format", "convert its source again"
+    VIDEO = "rejected", "the record holds video", "keep video records in another file"
+    AUDIO = "rejected", "the record holds audio", "keep audio records in another file"
+    TOOL_CALLS = "rejected", "the record holds tools or tool calls", "keep tool-use records in another file"
+    PREFERENCE_PAIR = "rejected", "the record is preference data", "keep the chosen answer as a plain conversation"
+    UNSUPPORTED_CONTENT = "rejected", "a message holds something other than text and images", "write it as text"
+    UNKNOWN_ROLE = "rejected", "a message has an unknown role", "use system, user and assistant"
+    ROLES_OUT_OF_ORDER = "rejected", "questions and answers do not alternate", "merge or reorder the messages"
+    EMPTY_QUESTION = "rejected", "a question is empty or absent", "write it, or name its field with --map"
+    EMPTY_ANSWER = "rejected", "an answer is empty", "write the answer or remove the turn"
+    NO_ANSWER = "rejected", "the record has no answer", "name its field with --map answer=KEY (or caption=KEY)"
+    AMBIGUOUS_ANSWER = "rejected", "the answer names no single option", "give the option's letter"
+    EXTRA_PLACEHOLDER = "rejected", "more <image> placeholders than images", "add the image or remove the placeholder"
+    UNPLACED_IMAGE = "rejected", "some images have a placeholder and some do not", "give each image one <image>"
+    UNMAPPED_IMAGE = (
+        "rejected",
+        "a field that vitkit does not know seems to name the image",
+        "pass --map image=KEY for a field of paths, or --map image= to read the record as text",
+    )
+    PATH_OUTSIDE_ROOT = "rejected", "an image path leaves the image folder", "pass --allow-path DIR, or set --images"
+    IMAGE_URL = "rejected", "the image is a URL, and vitkit fetches none", "download it and give its path"
+    MISSING_IMAGE = "rejected", "the image file cannot be opened", "restore the file, or set --images"
+    BROKEN_IMAGE = "rejected", "the image is empty, cut off or not an image", "replace the file"
+    RECORD_TOO_LARGE = "rejected", f"the record is over {MAX_RECORD_BYTES >> 20} MiB", "store its images as files"
+    NESTED_TOO_DEEP = "rejected", f"the record nests over {MAX_NESTING} levels deep", "flatten it"
+    TOO_MANY_TURNS = "rejected", f"the record has over {MAX_TURNS:,} turns", "split the conversation"
+    IMAGE_TOO_LARGE = "rejected", f"the image is over {MAX_PIXELS:,} pixels or {MAX_IMAGE_BYTES >> 20} MiB", "shrink it"
+
+    MISSING_PLACEHOLDER = "repaired", "an image had no placeholder, and went to the root"
+    PLACEHOLDER_SPELLING = "repaired", "another spelling of the placeholder became <image>"
+    UNANSWERED_QUESTION = "repaired", "a last question had no answer, and was moved to meta"
+    SEVERAL_ANSWERS = "repaired", "of several answers the commonest was taken; all are kept in meta"
+    IMAGE_PATH = "repaired", "an image reference became a plain path relative to the image folder"
+    OTHER_EXTENSION = "repaired", "the image was found under another extension"
+    WRONG_EXTENSION = "repaired", "the image is stored under its true extension"
+    REENCODED_IMAGE = "repaired", "stock readers cannot decode the format, so its pixels are stored as PNG"
+
+    FOLLOW_UP = "noted", "a turn leans on the one before, and keeps it as parent"
+    CONFLICTING_ANSWERS = "noted", "one question has different answers on one image", "check which is right"
+    KEPT_WHOLE = "noted", "a turn's own images would be shared between conversations, so the tree was not cut"
+    ROTATED_IMAGE = "noted", "the image has an EXIF rotation; bytes are kept, and vitkit's loader turns it upright"
+    UNUSUAL_COLOUR = "noted", "CMYK, palette, alpha or 16-bit; bytes are kept, and vitkit's loader gives RGB on white"
+    BLANK_IMAGE = "noted", "the image is a single colour", "check that it downloaded or rendered"
+    BOX_COORDINATES = "noted", "the text holds box coordinates", "check that their convention is your model's"
+
+
+class Fault(Exception):
+    """Raised to reject one record; the run goes on."""
+
+    def __init__(self, kind: Kind, detail: str = "") -> None:
+        super().__init__(kind, detail)
+        self.kind, self.detail = kind, detail
+
+    def __str__(self) -> str:
+        return f"{self.kind.cause}: {self.detail}" if self.detail else self.kind.cause
+
+
+Remarks = list[tuple[Kind, str]]
+"""The repairs and notes made on one record, each with a detail. They count only if the record is written."""

@@ -1,0 +1,73 @@
+"""All-or-nothing output: work happens in a locked staging folder, and finished files are renamed out of it."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from xxhash import xxh3_128
+
+from vitkit.runtime.errors import VitkitError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def staging(folder: Path, name: str) -> Iterator[Path]:
+    """An empty hidden folder in `folder`, held by this run alone. What a killed run left there is cleared."""
+    created = [parent for parent in (folder, *folder.parents) if not parent.exists()]
+    stage = folder / f".{name}.vitkit-tmp"
+    stage.mkdir(parents=True, exist_ok=True)
+    lock = os.open(stage, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(lock)
+        raise VitkitError(f"another vitkit run is writing to {folder}; wait for it, or choose another -o") from None
+    except OSError:
+        pass  # some network file systems have no locks
+    try:
+        work = stage / "work"
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir()
+        yield work
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+        os.close(lock)
+        with suppress(OSError):  # not empty: the run published something
+            for parent in created:
+                parent.rmdir()
+
+
+def refuse_clash(output: Path, is_ours: Callable[[Path], bool], inputs: Iterable[Path] = ()) -> None:
+    """Stop unless `output` is free, or is an earlier output of vitkit's that this run does not read."""
+    if not output.exists():
+        return
+    if any(output.samefile(path) for path in inputs):
+        raise VitkitError(f"{output} is also an input; choose another output with -o")
+    if not is_ours(output):
+        raise VitkitError(f"{output} exists and is not as vitkit wrote it; move it, or choose another output with -o")
+
+
+def head(path: Path, size: int) -> bytes:
+    """The first bytes of a file; none if it is not a file."""
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(size)
+
+
+def read_span(path: StrPath, start: int, size: int) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(start)
+        return file.read(size)
+
+
+def checksum(path: Path) -> str:
+    digest = xxh3_128()
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()

@@ -1,0 +1,27 @@
+"""Self-contained HTML pages. Every value is escaped, and a page may load nothing from anywhere."""
+
+from base64 import b64encode
+from hashlib import sha256
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from vitkit.runtime.files import head
+
+_SIGNATURE = b'<meta name="generator" content="vitkit">'
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def render_page(name: str, **values: object) -> bytes:
+    """Render templates/NAME.html, with templates/NAME.js as the only script that may run."""
+    loader = PackageLoader("vitkit.runtime")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    templates.filters["number"] = "{:,}".format
+    script = (_TEMPLATES / f"{name}.js").read_text("utf-8")
+    script_hash = b64encode(sha256(script.encode()).digest()).decode()
+    page = templates.get_template(f"{name}.html").render(script=script, script_hash=script_hash, **values)
+    return page.encode(errors="replace")
+
+
+def is_page(path: Path) -> bool:
+    return _SIGNATURE in head(path, 200)

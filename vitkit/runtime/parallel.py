@@ -1,0 +1,71 @@
+"""The one parallel map. No job has a pool of its own."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import TypeVar
+
+from vitkit.runtime.errors import VitkitError
+from vitkit.runtime.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def worker_count(workers: int | None) -> int:
+    """`workers`, or every core that this process may use."""
+    if workers is None:
+        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if workers < 1:
+        raise VitkitError("--workers must be 1 or more")
+    return workers
+
+
+def map_blocks(work: Callable[[T], R], blocks: Sequence[T], workers: int | None, stage: str) -> Iterator[R]:
+    """`work(block)` for each block, in order. Only a few results are held at a time."""
+    processes = min(worker_count(workers), len(blocks))
+    results = _in_processes(work, blocks, processes) if processes > 1 else map(work, blocks)
+    return track(results, stage, len(blocks))
+
+
+def _in_processes(work: Callable[[T], R], blocks: Sequence[T], processes: int) -> Iterator[R]:
+    # Forking starts in milliseconds, and spares users' scripts a `__main__` guard.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPoolExecutor(processes, context, initializer=_start_worker)
+    pending: deque[Future[R]] = deque()
+    try:
+        for block in blocks:
+            pending.append(pool.submit(work, block))
+            if len(pending) > 4 * processes:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenProcessPool:
+        raise VitkitError("a worker process was killed, perhaps for lack of memory; try fewer --workers") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    # A block's objects are freed by reference counting; collecting while they are built is wasted work.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def in_worker() -> bool:
+    return multiprocessing.parent_process() is not None

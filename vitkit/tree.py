@@ -1,0 +1,106 @@
+"""The conversation tree: the one record that conversion, sharding and training share."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+VERSION = 1
+ROOT = -1
+PLACEHOLDER = "<image>"
+
+
+class Turn(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """One question and its answer. schemas/tree.schema.json describes each field."""
+
+    user: str
+    assistant: str
+    follows: int
+    parent: int
+    instruction: str = ""
+    images: tuple[str, ...] = ()
+    pinned: Literal["", "source", "wording"] = ""
+    loss: bool = True
+    meta: str = ""
+
+
+class Tree(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """A root that every turn sees (system prompt and images), and turns that see only their ancestors."""
+
+    version: int
+    uid: str
+    id: str
+    source: str
+    system: str
+    image_root: str
+    images: list[str]
+    turns: list[Turn]
+    spelling: dict[str, str] = {}
+    meta: str = ""
+    members: tuple[str, ...] = ()
+
+    def all_images(self) -> list[str]:
+        """The root's images, then each turn's own: the order in which shards store them."""
+        return self.images + [image for turn in self.turns if turn.images for image in turn.images]
+
+    def rename_images(self, rename: Callable[[str], str]) -> None:
+        """Replace each image reference, in the order of `all_images`."""
+        self.images = [rename(image) for image in self.images]
+        for turn in self.turns:
+            if turn.images:
+                turn.images = tuple(map(rename, turn.images))
+
+    def depths(self) -> list[int]:
+        """How many turns of history each turn sees."""
+        depths: list[int] = []
+        for turn in self.turns:
+            depths.append(0 if turn.parent == ROOT else depths[turn.parent] + 1)
+        return depths
+
+    def path(self, index: int) -> list[int]:
+        """The turns from the root down to `index`, inclusive."""
+        path = []
+        while index != ROOT:
+            path.append(index)
+            index = self.turns[index].parent
+        return path[::-1]
+
+    def paths(self) -> list[list[int]]:
+        """Every root-to-leaf path."""
+        parents = {turn.parent for turn in self.turns}
+        return [self.path(index) for index in range(len(self.turns)) if index not in parents]
+
+    def instructions(self) -> list[str]:
+        """Each turn's standing instruction, which is rendered after its question only where its parent is the root."""
+        inherited: list[str] = []
+        for turn in self.turns:
+            inherited.append(turn.instruction or ("" if turn.follows == ROOT else inherited[turn.follows]))
+        return inherited
+
+    def questions(self) -> list[str]:
+        """Each question as a model reads it."""
+        return [
+            f"{turn.user}\n{line}" if line and turn.parent == ROOT else turn.user
+            for turn, line in zip(self.turns, self.instructions(), strict=True)
+        ]
+
+    def with_parents(self, parents: Iterable[int]) -> "Tree":
+        return replace(self, turns=[replace(turn, parent=new) for turn, new in zip(self.turns, parents, strict=True)])
+
+
+def children_of(parents: Iterable[int]) -> dict[int, list[int]]:
+    children: dict[int, list[int]] = {}
+    for index, parent in enumerate(parents):
+        children.setdefault(parent, []).append(index)
+    return children
+
+
+def depth_first(parents: Iterable[int]) -> list[int]:
+    """The order in which turns are drawn and laid out: each is followed by all its descendants."""
+    children = children_of(parents)
+    order, stack = [], children.get(ROOT, [])[::-1]
+    while stack:
+        order.append(index := stack.pop())
+        stack += children.get(index, [])[::-1]
+    return order
