@@ -1,0 +1,1 @@
+"""Files to trees and back. Containers yield records; dialects give records their meaning."""

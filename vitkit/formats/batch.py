@@ -1,0 +1,65 @@
+"""A few hundred trees on their way through a job, with the books kept for each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from vitkit.runtime.faults import Fault, Remarks
+from vitkit.runtime.ledger import Ledger
+from vitkit.tree import Tree
+
+T = TypeVar("T")
+
+
+class Origin(Protocol):
+    """Where a batch's records came from."""
+
+    def locate(self, position: int) -> tuple[str, int]:
+        """The file and row of a record."""
+
+    def original(self, position: int) -> tuple[bytes, int | None]:
+        """The record's text, and its line if it has one."""
+
+
+@dataclass
+class Batch:
+    origin: Origin
+    ledger: Ledger
+    trees: dict[int, Tree] = field(default_factory=dict)
+    """By position in the origin. Rejected records are absent."""
+    remarks: dict[int, Remarks] = field(default_factory=dict)
+
+    def apply(self, step: Callable[[Tree, Remarks], T]) -> list[T]:
+        """Run a step on each tree. A tree on which it raises a Fault is rejected."""
+        results = []
+        remarks: Remarks = []
+        for position, tree in list(self.trees.items()):
+            try:
+                results.append(step(tree, remarks))
+            except Fault as fault:
+                self.reject(position, fault)
+            else:
+                if remarks:
+                    self.remarks.setdefault(position, []).extend(remarks)
+            remarks.clear()
+        return results
+
+    def reject(self, position: int, fault: Fault) -> None:
+        self.trees.pop(position, None)
+        self.remarks.pop(position, None)
+        text, line = self.origin.original(position)
+        self.ledger.reject(*self.origin.locate(position), line, fault, text)
+
+    def settle(self) -> None:
+        """Book the trees that came through as written."""
+        self.ledger.written += len(self.trees)
+        self.ledger.turns += sum([len(tree.turns) for tree in self.trees.values()])
+        for position in sorted(self.remarks):
+            file, row = self.origin.locate(position)
+            self.ledger.remark(f"{file}:{row}", self.remarks[position])
+
+
+class Part(Protocol):
+    """A piece of a source that one worker reads by itself."""
+
+    def batches(self, ledger: Ledger) -> Iterator[Batch]: ...

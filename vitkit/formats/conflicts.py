@@ -1,0 +1,32 @@
+"""One question with different answers on one image."""
+
+from collections.abc import Iterator
+
+from vitkit.formats.dialects.captions import PROMPT
+from vitkit.runtime.faults import Kind, Remarks
+from vitkit.tree import Tree, Turn
+
+
+def comparable_turns(tree: Tree) -> Iterator[Turn]:
+    """The turns whose answer should depend on the root's images and the question alone."""
+    if tree.images:
+        for turn in tree.turns:
+            if turn.images:
+                return
+            if not turn.pinned and turn.user != PROMPT:  # captions differ by design
+                yield turn
+
+
+def comparable(answer: str) -> str:
+    return answer.strip().rstrip(".").lower()
+
+
+def note_conflicts(tree: Tree, remarks: Remarks) -> None:
+    if len({turn.user for turn in tree.turns}) == len(tree.turns):
+        return
+    answers: dict[str, dict[str, str]] = {}
+    for turn in comparable_turns(tree):
+        answers.setdefault(turn.user, {}).setdefault(comparable(turn.assistant), turn.assistant)
+    for question, given in answers.items():
+        if len(given) > 1:
+            remarks.append((Kind.CONFLICTING_ANSWERS, f"{question} → {' / '.join(given.values())}"))

@@ -1,0 +1,22 @@
+"""The interface between a container and the reader."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+BLOCK_BYTES = 1 << 20
+
+
+class Rows(NamedTuple):
+    """Consecutive records of one file. A row that cannot be parsed stands as the Fault that rejects it."""
+
+    first: int
+    """The number of the first record in its file, from 1."""
+    records: list[Any]
+    original: Callable[[int], tuple[bytes, int | None]]
+    """The text of the record at a position, and its line if it has one."""
+
+
+class Block(Protocol):
+    """A piece of a file that can be sent to a worker and read there, in bounded memory."""
+
+    def read(self) -> Iterator[Rows]: ...

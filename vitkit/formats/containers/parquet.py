@@ -1,0 +1,51 @@
+"""Parquet, with images embedded or by path. A row group is a block, read a few rows at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pyarrow
+import pyarrow.parquet
+
+from vitkit.formats.containers.block import BLOCK_BYTES, Block, Rows
+from vitkit.formats.values import Record, encoder
+from vitkit.runtime.errors import VitkitError
+
+
+@dataclass(frozen=True)
+class ParquetBlock:
+    path: Path
+    group: int
+    first_row: int
+    rows_at_a_time: int
+
+    def read(self) -> Iterator[Rows]:
+        row = self.first_row
+        try:
+            with pyarrow.parquet.ParquetFile(self.path, buffer_size=BLOCK_BYTES, pre_buffer=False) as file:
+                for batch in file.iter_batches(self.rows_at_a_time, [self.group], use_threads=False):
+                    records = batch.to_pylist()
+                    yield Rows(row, records, partial(_original, records))
+                    row += len(records)
+        except (pyarrow.ArrowException, OSError, ValueError) as error:
+            raise VitkitError(f"{self.path}: cannot read the Parquet data from row {row}: {error}") from None
+
+
+def _original(records: list[Record], position: int) -> tuple[bytes, None]:
+    return encoder.encode(records[position]), None
+
+
+def cut(path: Path) -> list[Block]:
+    try:
+        metadata = pyarrow.parquet.read_metadata(path)
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise VitkitError(f"the Parquet file is cut off or damaged: {error}") from None
+    blocks: list[Block] = []
+    row = 1
+    for index in range(metadata.num_row_groups):
+        group = metadata.row_group(index)
+        rows_at_a_time = group.num_rows * 4 * BLOCK_BYTES // max(group.total_byte_size, 1)
+        blocks.append(ParquetBlock(path, index, row, min(max(rows_at_a_time, 1), 256)))
+        row += group.num_rows
+    return blocks

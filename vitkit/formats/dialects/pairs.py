@@ -1,0 +1,57 @@
+"""Lists of question-and-answer pairs: the Cauldron's `texts`, ShareGPT pairs and ms-swift's `history`."""
+
+from typing import Any
+
+from vitkit.formats.conversation import Draft
+from vitkit.formats.dialects.base import FOLLOW_UP_KEY, Fields, Read, is_set
+from vitkit.formats.values import Record, as_list, as_text, to_meta
+from vitkit.runtime.faults import Fault, Kind, Remarks
+
+_PAIR_KEYS = [
+    ("user", "assistant"),
+    ("human", "assistant"),
+    ("human", "gpt"),
+    ("question", "answer"),
+    ("input", "output"),
+]
+
+
+def bind(fields: Fields) -> tuple[Read, dict[str, str]] | None:
+    key = fields.claim("messages", "texts", "qa_pairs", "qas")
+    if key is None:
+        return None
+
+    def read(record: Record, draft: Draft, _: Remarks) -> None:
+        read_pairs(as_list(record[key], key), draft)
+
+    return read, {}
+
+
+def read_pairs(pairs: list[Any], draft: Draft) -> None:
+    """Append the pairs, given as objects or as lists of two, to the draft."""
+    texts = draft.texts
+    for pair in pairs:
+        if isinstance(pair, dict):
+            pair = _read_object(pair, draft)
+        elif not (isinstance(pair, list) and len(pair) == 2):
+            raise Fault(Kind.WRONG_TYPE, "an entry is neither a message nor a question with its answer")
+        texts += pair
+    if set(map(type, texts)) != {str}:
+        texts[:] = [as_text(text, "a message") for text in texts]
+    if draft.spelling.get("dialect", "llava") in ("llava", "messages"):
+        draft.spelling = {"dialect": "pairs"}
+
+
+def _read_object(pair: Record, draft: Draft) -> tuple[Any, Any]:
+    for question, answer in _PAIR_KEYS:
+        if question in pair and answer in pair:
+            break
+    else:
+        raise Fault(Kind.UNKNOWN_DIALECT, f"messages have the keys {', '.join(pair)}")
+    if len(pair) > 2:
+        extra = {key: value for key, value in pair.items() if key not in (question, answer)}
+        if not draft.texts and extra.get("system"):  # XTuner keeps the system prompt in the first pair
+            draft.system = as_text(extra.pop("system"), "system")
+        pinned = "source" if is_set(extra.get(FOLLOW_UP_KEY)) else ""
+        draft.mark(len(draft.texts) // 2, meta=to_meta({"user": extra}), pinned=pinned)
+    return pair[question], pair[answer]

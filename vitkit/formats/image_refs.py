@@ -1,0 +1,92 @@
+"""Image references as sources write them: paths, URLs, data URIs and embedded bytes."""
+
+import os
+import re
+from collections.abc import Sequence
+from urllib.parse import unquote
+
+from xxhash import xxh3_128_hexdigest
+
+from vitkit.formats.values import Embedded, as_list, as_text
+from vitkit.runtime.faults import Fault, Kind, Remarks
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".heic")
+_VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm")
+_BASE64_TYPES = {"/9j/": "jpeg", "iVBO": "png", "UklG": "webp", "R0lG": "gif"}
+_SIGNATURES = {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"RI": ".webp", b"GI": ".gif", b"BM": ".bmp"}
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+
+
+def is_url(reference: str) -> bool:
+    return ":" in reference and _URL.match(reference) is not None
+
+
+def is_data_uri(reference: str) -> bool:
+    return reference.startswith("data:")
+
+
+def content_name(data: bytes) -> str:
+    """A file name for image bytes that have none; equal images get equal names."""
+    return xxh3_128_hexdigest(data)[:24] + _SIGNATURES.get(data[:2], ".img")
+
+
+def references(value: object, remarks: Remarks) -> list[str]:
+    """The images in a record's image field, whichever form it takes."""
+    if isinstance(value, str):
+        if value.startswith("[") and value.endswith("]"):
+            return references(as_list(value, "the image field"), remarks)
+        return [value] if value.strip() else []
+    if isinstance(value, list):
+        found = [references(item, remarks) for item in value]
+        if any(found) and not all(found):
+            raise Fault(Kind.WRONG_TYPE, "the list of images has an empty entry")
+        return [reference for group in found for reference in group]
+    if isinstance(value, bytes):
+        return [Embedded.of(content_name(value), value)]
+    if isinstance(value, dict) and value.keys() & {"bytes", "path", "url"}:  # the Image type of `datasets`
+        data = value.get("bytes")
+        if not isinstance(data, bytes):
+            remarks.append((Kind.IMAGE_PATH, "given as an object"))
+        return references(data or value.get("path") or value.get("url"), remarks)
+    return references(as_text(value, "the image field"), remarks)
+
+
+def settle(reference: str, root: str, allowed: Sequence[str], remarks: Remarks) -> str:
+    """The reference as a tree stores it. A path must stay under `root` or an allowed folder.
+
+    The test is on the path's text: a link that the user placed in the image folder is followed.
+    """
+    if reference.endswith(_VIDEO_SUFFIXES):
+        raise Fault(Kind.VIDEO, reference)
+    if len(reference) > 255 and reference[:4] in _BASE64_TYPES:
+        remarks.append((Kind.IMAGE_PATH, "bare base64 became a data URI"))
+        return f"data:image/{_BASE64_TYPES[reference[:4]]};base64,{reference}"
+    odd = ".." in reference or ":" in reference or "\\" in reference or "\0" in reference
+    if not odd and reference[0] not in "/ " and not reference[-1].isspace():
+        return reference
+    if isinstance(reference, Embedded) or is_data_uri(reference):
+        return reference
+    path = unquote(reference.removeprefix("file://")) if reference.startswith("file://") else reference
+    if is_url(path):
+        return reference
+    path = path.strip().replace("\\", "/")
+    if not path or "\0" in path:
+        raise Fault(Kind.WRONG_TYPE, f"{reference!r} is not a path")
+    full = os.path.normpath(os.path.join(root, path))
+    inside = _within(full, root)
+    if re.match("[a-zA-Z]:/", path) or not (inside or any(_within(full, folder) for folder in allowed)):
+        raise Fault(Kind.PATH_OUTSIDE_ROOT, reference)
+    if os.path.isabs(path):
+        path = inside or os.path.relpath(full, root)
+    if path != reference:
+        remarks.append((Kind.IMAGE_PATH, reference))
+    return path
+
+
+def _within(path: str, folder: str) -> str:
+    """The path relative to `folder`, or nothing if it lies outside. The two may be spelled through links."""
+    for resolve in (str, os.path.realpath):
+        inner, outer = os.path.join(resolve(os.path.dirname(path)), os.path.basename(path)), resolve(folder)
+        if inner.startswith(prefix := outer.rstrip("/") + "/"):
+            return inner.removeprefix(prefix)
+    return ""

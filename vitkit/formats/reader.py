@@ -1,0 +1,165 @@
+"""The one reader: a block of rows in any dialect becomes a batch of checked trees."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+from operator import is_
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from vitkit.formats.batch import Batch
+from vitkit.formats.conflicts import note_conflicts
+from vitkit.formats.containers.block import Block, Rows
+from vitkit.formats.conversation import INSTRUCTIONS, build_turns, split_instruction
+from vitkit.formats.dialects.base import FOLLOW_UP_KEY
+from vitkit.formats.follow_ups import find_follow_ups
+from vitkit.formats.image_refs import settle
+from vitkit.formats.options import Reading
+from vitkit.formats.shapes import Shape, shape_of
+from vitkit.formats.tree_file import check_tree, is_tree, to_tree
+from vitkit.formats.values import to_meta
+from vitkit.runtime.faults import Fault, Kind, Remarks
+from vitkit.runtime.ledger import Ledger
+from vitkit.tree import ROOT, VERSION, Tree
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    label: str
+    """How reports and trees name the file."""
+    name: str
+    """What uids are made from: the same for a file however it is saved."""
+    folder: str
+
+
+@dataclass(frozen=True)
+class FilePart:
+    file: SourceFile
+    block: Block
+    reading: Reading
+
+    def batches(self, ledger: Ledger) -> Iterator[Batch]:
+        reader = _Reader(self.file, self.reading)
+        for rows in self.block.read():
+            ledger.read += len(rows.records)
+            batch = Batch(_FileOrigin(self.file.label, rows), ledger)
+            reader.fill(batch, rows)
+            if not self.reading.group_by_image:  # grouping makes new neighbours, and looks at those
+                examine(batch, self.reading, fresh=not reader.met_trees)
+            yield batch
+            batch.settle()
+
+
+@dataclass(frozen=True)
+class _FileOrigin:
+    label: str
+    rows: Rows
+
+    def locate(self, position: int) -> tuple[str, int]:
+        return self.label, self.rows.first + position
+
+    def original(self, position: int) -> tuple[bytes, int | None]:
+        return self.rows.original(position)
+
+
+class _Reader:
+    def __init__(self, file: SourceFile, reading: Reading) -> None:
+        self.file, self.reading = file, reading
+        self.image_root = file.folder if reading.images is None else os.path.abspath(reading.images)
+        self.allowed = [os.path.abspath(folder) for folder in reading.allow_paths]
+        self.instructions = tuple(sorted({*INSTRUCTIONS, *map(str.strip, reading.instructions)} - {""}, key=len)[::-1])
+        self.shapes: dict[tuple[Any, ...], Shape] = {}
+        self.roots: dict[str, str] = {}
+        self.met_trees = False
+
+    def fill(self, batch: Batch, rows: Rows) -> None:
+        remarks: Remarks = []
+        for position, record in enumerate(rows.records):
+            try:
+                batch.trees[position] = self._read(record, rows.first + position, remarks)
+            except Fault as fault:
+                batch.reject(position, fault)
+                remarks = []
+            except RecursionError:
+                batch.reject(position, Fault(Kind.NESTED_TOO_DEEP))
+                remarks = []
+            if remarks:
+                batch.remarks[position], remarks = remarks, []
+
+    def _read(self, record: Any, row: int, remarks: Remarks) -> Tree:
+        if type(record) is not dict:
+            if isinstance(record, Tree):
+                return self._adopt(record, remarks)
+            raise record if isinstance(record, Fault) else Fault(Kind.UNKNOWN_DIALECT, "the row is not an object")
+        keys = (*record, *map(is_, record.values(), repeat(None))) if None in record.values() else tuple(record)
+        shape = self.shapes.get(keys)
+        if shape is None:
+            if is_tree(record):
+                return self._adopt(to_tree(record), remarks)
+            shape = self.shapes[keys] = shape_of(record, self.reading.dialect, self.reading.fields)
+        identifier, draft = shape.draft(record, remarks)
+        turns = build_turns(draft, remarks)
+        if spacing := split_instruction(turns, self.instructions):
+            draft.spell(**spacing)
+        repeat_number = 0
+        tree = Tree(
+            VERSION,
+            xxh3_64_hexdigest(f"{self.file.name}:{row}:{repeat_number}".encode()),
+            identifier,
+            f"{self.file.label}:{row}",
+            draft.system,
+            self.image_root,
+            draft.images,
+            turns,
+            draft.spelling,
+            to_meta(draft.unknown) if draft.unknown else "",
+        )
+        self._settle_images(tree, remarks)
+        return tree
+
+    def _adopt(self, tree: Tree, remarks: Remarks) -> Tree:
+        """Take in a stored tree. In memory its image root is absolute."""
+        self.met_trees = True
+        check_tree(tree)
+        if self.reading.images is not None:
+            tree.image_root = self.image_root
+        else:
+            if tree.image_root not in self.roots:
+                if "\0" in tree.image_root:
+                    raise Fault(Kind.BAD_TREE, "image_root is not a path")
+                self.roots[tree.image_root] = os.path.realpath(os.path.join(self.file.folder, tree.image_root))
+            tree.image_root = self.roots[tree.image_root]
+        tree.members = ()
+        self._settle_images(tree, remarks)
+        if self.reading.instructions and not tree.turns[0].instruction:
+            is_chain = all(turn.follows == index for index, turn in enumerate(tree.turns, ROOT))
+            if is_chain and (spacing := split_instruction(tree.turns, self.instructions)):
+                tree.spelling = tree.spelling | spacing
+        return tree
+
+    def _settle_images(self, tree: Tree, remarks: Remarks) -> None:
+        tree.rename_images(partial(settle, root=tree.image_root, allowed=self.allowed, remarks=remarks))
+
+
+def examine(batch: Batch, reading: Reading, *, fresh: bool) -> None:
+    """Look across each tree's turns: pin and count the follow-ups, and note conflicting answers.
+
+    The rule runs on `fresh` trees only, so a pin that a user removed from a tree file stays removed.
+    """
+    later = [turn for tree in batch.trees.values() for turn in tree.turns if turn.follows != ROOT]
+    if not reading.follow_ups:
+        for turn in later:
+            turn.pinned = "" if turn.pinned == "wording" else turn.pinned
+    elif fresh:
+        for index in find_follow_ups([turn.user for turn in later]):
+            if not later[index].pinned and f'"{FOLLOW_UP_KEY}":' not in later[index].meta:  # the source has its say
+                later[index].pinned = "wording"
+    for position, tree in batch.trees.items():
+        if len(tree.turns) > 1:
+            remarks = [(Kind.FOLLOW_UP, turn.user) for turn in tree.turns if turn.pinned and turn.follows != ROOT]
+            note_conflicts(tree, remarks)
+            if remarks:
+                batch.remarks.setdefault(position, []).extend(remarks)

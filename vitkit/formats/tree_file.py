@@ -1,0 +1,61 @@
+"""Trees as stored: the rules that their types cannot express."""
+
+import msgspec
+
+from vitkit.formats.values import Record, encoder, from_meta
+from vitkit.runtime.errors import VitkitError
+from vitkit.runtime.faults import Fault, Kind
+from vitkit.runtime.limits import MAX_TURNS
+from vitkit.tree import PLACEHOLDER, ROOT, VERSION, Tree
+
+TREE_SUFFIX = ".tree.jsonl"
+TREE_PREFIX = b'{"version":'
+tree_decoder = msgspec.json.Decoder(Tree)
+
+
+def is_tree(record: Record) -> bool:
+    return "version" in record and "turns" in record and "uid" in record
+
+
+def to_tree(record: Record) -> Tree:
+    refuse_newer(record["version"], "tree")
+    try:
+        return tree_decoder.decode(encoder.encode(record))
+    except msgspec.DecodeError as error:
+        raise Fault(Kind.BAD_TREE, str(error)) from None
+
+
+def refuse_newer(version: object, what: str) -> None:
+    if isinstance(version, int) and version > VERSION:
+        raise VitkitError(f"this is {what} format version {version}, and this vitkit reads {VERSION}; upgrade vitkit")
+
+
+def check_tree(tree: Tree) -> None:
+    """Raise a Fault unless the tree is fit to train on."""
+    turns = tree.turns
+    if tree.version != VERSION:
+        refuse_newer(tree.version, "tree")
+        raise Fault(Kind.BAD_TREE, f"version {tree.version}")
+    if not turns:
+        raise Fault(Kind.NO_ANSWER, "no turns")
+    if len(turns) > MAX_TURNS:
+        raise Fault(Kind.TOO_MANY_TURNS, f"{len(turns):,} turns")
+    if not all(tree.all_images()):
+        raise Fault(Kind.BAD_TREE, "an image reference is empty")
+    if tree.meta:
+        from_meta(tree.meta)
+    for index, turn in enumerate(turns):
+        ancestor = turn.follows
+        if not ROOT <= ancestor < index:
+            raise Fault(Kind.BAD_TREE, f"turn {index} follows turn {ancestor}")
+        if turn.parent != ancestor:
+            if turn.images:
+                raise Fault(Kind.BAD_TREE, f"turn {index} has images, but not its source parent")
+            while ancestor > max(turn.parent, ROOT) and not turns[ancestor].images:
+                ancestor = turns[ancestor].follows
+            if ancestor != turn.parent:
+                raise Fault(Kind.BAD_TREE, f"turn {index} cannot have turn {turn.parent} as its parent")
+        if (turn.images or "<" in turn.user) and turn.user.count(PLACEHOLDER) != len(turn.images):
+            raise Fault(Kind.BAD_TREE, f"the placeholders of turn {index} do not match its {len(turn.images)} images")
+        if not turn.assistant.strip():
+            raise Fault(Kind.NO_ANSWER, f"turn {index}")
