@@ -1,0 +1,1 @@
+"""WebDataset shards: check, plan, write, read, verify and upload them."""

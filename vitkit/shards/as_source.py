@@ -1,0 +1,45 @@
+"""Shards as a container, so that every command that reads a source reads them too."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from vitkit.formats.containers.block import BLOCK_BYTES, Block, Rows
+from vitkit.formats.values import Embedded, encoder
+from vitkit.runtime.errors import DataError
+from vitkit.shards.read import Sample, Shards
+from vitkit.tree import Tree
+
+_BLOCKS_A_PART = 64
+
+
+@dataclass(frozen=True)
+class ShardBlock:
+    folder: Path
+    split: str
+    stretches: list[range]
+
+    def read(self) -> Iterator[Rows]:
+        shards = Shards(self.folder, self.split)
+        for numbers in self.stretches:
+            trees = [_with_bytes(sample) for sample in shards.samples(numbers)]
+            yield Rows(numbers.start + 1, trees, partial(_original, trees))
+
+
+def cut(shards: Shards, folder: Path) -> list[Block]:
+    stretches = shards.ranges(BLOCK_BYTES)
+    starts = range(0, len(stretches), _BLOCKS_A_PART)
+    return [ShardBlock(folder, shards.name, stretches[start : start + _BLOCKS_A_PART]) for start in starts]
+
+
+def _with_bytes(sample: Sample) -> Tree:
+    if len(sample.images) != len(sample.tree.all_images()):
+        raise DataError(f"sample {sample.key} lacks some of its images; run `vitkit validate`")
+    stored = iter(sample.images)
+    sample.tree.rename_images(lambda name: Embedded.of(name, next(stored)))
+    return sample.tree
+
+
+def _original(trees: list[Tree], position: int) -> tuple[bytes, None]:
+    return encoder.encode(trees[position]), None

@@ -1,0 +1,78 @@
+"""The dataset card. It is part of the format: without its declared features, `datasets` drops images silently.
+
+vitkit owns two keys of the front matter and one marked passage. The rest is the user's, and survives a rebuild.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vitkit.runtime.errors import VitkitError
+from vitkit.shards.manifest import CARD, Manifest, shard_pattern
+
+BEGIN = "<!-- vitkit rewrites this passage; write above or below it -->"
+END = "<!-- end of vitkit's passage -->"
+_FRONT_MATTER = re.compile(r"\A\ufeff?---\r?\n(.*?)^---[ \t]*\r?$\n?", re.DOTALL | re.MULTILINE)
+_NEW_CARD = "---\ntags: [vitkit, webdataset]\n---\n# Conversation trees\n"
+
+
+def write_card(manifest: Manifest, earlier: str | None = None) -> str:
+    front, body = _split(earlier or _NEW_CARD)
+    above, _, rest = body.partition(BEGIN)
+    below = rest.partition(END)[2] or "\n"
+    header = yaml.safe_dump(front | _declarations(manifest), sort_keys=False, allow_unicode=True)
+    return f"---\n{header}---\n{above.rstrip()}\n\n{BEGIN}\n{_passage(manifest)}{END}{below}"
+
+
+def card_problems(folder: Path, manifest: Manifest) -> list[str]:
+    if not (folder / CARD).is_file():
+        return [f"{CARD} is missing; run `vitkit shard` again"]
+    try:
+        front, _ = _split((folder / CARD).read_text("utf-8", "replace"))
+    except VitkitError as error:
+        return [str(error)]
+    wrong = [key for key, value in _declarations(manifest).items() if front.get(key) != value]
+    return [f"{CARD}: `{key}` does not match the manifest; run `vitkit shard` again" for key in wrong]
+
+
+def _split(card: str) -> tuple[dict[str, Any], str]:
+    match = _FRONT_MATTER.match(card)
+    try:
+        return dict((match and yaml.safe_load(match[1])) or {}), card[match.end() if match else 0 :]
+    except (yaml.YAMLError, TypeError, ValueError):
+        raise VitkitError(f"the front matter of {CARD} is not a YAML mapping; mend it") from None
+
+
+def _declarations(manifest: Manifest) -> dict[str, Any]:
+    members = {member for split in manifest.splits.values() for member in split.members}
+    columns = {"json": "json", **dict.fromkeys(sorted(members, key=lambda name: (name.index("."), name)), "image")}
+    columns |= {"__key__": "string", "__url__": "string"}
+    files = [{"split": name, "path": shard_pattern(name, split.build)} for name, split in manifest.splits.items()]
+    return {
+        "configs": [{"config_name": "default", "data_files": files}],
+        "dataset_info": {"features": [{"name": name, "dtype": dtype} for name, dtype in columns.items()]},
+    }
+
+
+def _passage(manifest: Manifest) -> str:
+    rows = "".join(
+        f"| {name} | {split.counts.samples:,} | {split.counts.turns:,} | {split.counts.images:,} "
+        f"| {len(split.shards):,} | {split.settings.depth_dist or 'as in the source'} | {split.settings.seed} |\n"
+        for name, split in manifest.splits.items()
+    )
+    return f"""
+Conversations about images, as WebDataset shards written by vitkit.
+
+| Split | Samples | Turns | Images | Shards | Turn depth | Seed |
+|---|--:|--:|--:|--:|---|--:|
+{rows}
+Each sample's `json` is a tree. Its `system` prompt and `images` are seen by every turn. A turn has a `user`
+question and an `assistant` answer, and sees only the turns reached through `parent` (-1 is the root); `follows`
+is the turn before it in the source. `members` names the columns that hold the sample's images, in order.
+
+Load it with `datasets.load_dataset(folder_or_repository)`. Passing `data_files` or `data_dir` bypasses this
+card's declared features, and `datasets` then drops images without a word.
+
+"""

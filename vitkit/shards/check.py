@@ -1,0 +1,84 @@
+"""The first step of a build: check each record's images, and set its finished JSON aside."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+
+from vitkit.depth import Depth
+from vitkit.formats.batch import Batch
+from vitkit.formats.image_refs import content_name, is_data_uri
+from vitkit.formats.values import encoder
+from vitkit.runtime.faults import Remarks
+from vitkit.runtime.spool import Spool
+from vitkit.shards import tar
+from vitkit.shards.image_check import CheckedImage, check_image
+from vitkit.tree import Tree
+
+
+class ImageSpan(msgspec.Struct, array_like=True, gc=False):
+    member: str
+    path: bytes
+    start: int
+    size: int
+    whole_file: bool
+
+
+class Pending(msgspec.Struct, array_like=True, gc=False):
+    """A sample that waits to be written."""
+
+    json: bytes
+    images: list[ImageSpan]
+
+
+@dataclass
+class Checked:
+    """What checking one part of the source leaves for the plan."""
+
+    entries: list[tuple[int, int, int, int, int]] = field(default_factory=list)
+    """Each sample's shuffle key, its place in the spools (number, start, size), and its size in a tar."""
+    members: set[str] = field(default_factory=set)
+    images: int = 0
+
+
+def check_part(folder: Path, seed: int, depth: Depth | None, number: int, batches: Iterable[Batch]) -> Checked:
+    checked = Checked()
+
+    def span(position: int, image: CheckedImage) -> ImageSpan:
+        member = f"{position}.{image.extension}"
+        if isinstance(image.source, bytes):
+            return ImageSpan(member, os.fsencode(spool.path), *spool.add(image.source), whole_file=False)
+        return ImageSpan(member, os.fsencode(image.source), 0, image.size, whole_file=True)
+
+    def check(tree: Tree, remarks: Remarks) -> None:
+        images = [check_image(reference, tree.image_root, remarks) for reference in tree.all_images()]
+        spans = [span(position, image) for position, image in enumerate(images)]
+        remaining = iter(images)
+        tree.rename_images(lambda reference: _public_name(reference, next(remaining)))
+        tree.image_root, tree.members = "", tuple([image.member for image in spans])
+        if depth:
+            depth.resample(tree)
+        json = encoder.encode(tree)
+        size = tar.stored_size(len(json)) + sum([tar.stored_size(image.size) for image in spans])
+        key = xxh3_64_intdigest(f"{seed}/{tree.uid}".encode())
+        checked.entries.append((key, number, *spool.add(msgspec.msgpack.encode(Pending(json, spans))), size))
+        checked.members.update(tree.members)
+        checked.images += len(spans)
+
+    with Spool(folder, number) as spool:
+        for batch in batches:
+            batch.apply(check)
+    return checked
+
+
+def _public_name(reference: str, image: CheckedImage) -> str:
+    """Shards are published: they repeat no image as text, and name no folder outside the image root."""
+    if is_data_uri(reference):
+        return content_name(image.read())
+    if ".." in reference and os.path.normpath(reference).startswith("../"):
+        folder, name = os.path.split(reference)
+        return f"{xxh3_64_hexdigest(folder.encode())[:8]}/{name}"
+    return reference

@@ -1,0 +1,137 @@
+"""Find an image, and check its header and end marker without decoding it."""
+
+import binascii
+import glob
+import io
+import os
+import stat
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, NamedTuple
+
+from PIL import ExifTags, Image
+
+from vitkit.formats.image_refs import IMAGE_SUFFIXES, is_data_uri, is_url
+from vitkit.formats.values import Embedded
+from vitkit.runtime.faults import Fault, Kind, Remarks
+from vitkit.runtime.images import STOCK_FORMATS, opened
+from vitkit.runtime.limits import MAX_IMAGE_BYTES
+
+_END_MARKERS = {"jpg": b"\xff\xd9", "png": b"IEND\xaeB`\x82", "gif": b"\x00;"}
+_SAME_EXTENSION = {"jpeg": "jpg", "jpe": "jpg", "jfif": "jpg", "tif": "tiff"}
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+
+
+class CheckedImage(NamedTuple):
+    source: str | bytes
+    """The file to copy, or the bytes themselves where no file holds them as they must be stored."""
+    size: int
+    extension: str
+    width: int
+    height: int
+
+    def read(self) -> bytes:
+        if isinstance(self.source, bytes):
+            return self.source
+        with open(self.source, "rb") as file:
+            return file.read()
+
+
+def check_image(reference: str, root: str, remarks: Remarks) -> CheckedImage:
+    name = "the data URI" if is_data_uri(reference) else reference
+    with _open(reference, root, remarks) as (file, source, size):
+        if size > MAX_IMAGE_BYTES:
+            raise Fault(Kind.IMAGE_TOO_LARGE, f"{name} has {size:,} bytes")
+        with opened(file, name) as image:
+            extension = STOCK_FORMATS.get(image.format or "")
+            if extension is None:
+                source = _as_png(image, name)
+                remarks.append((Kind.REENCODED_IMAGE, f"{name} is {image.format}"))
+                return CheckedImage(source, len(source), "png", *image.size)
+            _check_end(image, file, size, extension)
+            _note_oddities(image, name, remarks)
+    if isinstance(source, str):
+        claimed = source.rpartition(".")[2].lower()
+        if _SAME_EXTENSION.get(claimed, claimed) != extension:
+            remarks.append((Kind.WRONG_EXTENSION, f"{name} is {image.format}"))
+    return CheckedImage(source, size, extension, *image.size)
+
+
+@contextmanager
+def _open(reference: str, root: str, remarks: Remarks) -> Iterator[tuple[BinaryIO, str | bytes, int]]:
+    if isinstance(reference, Embedded) or is_data_uri(reference):
+        data = reference.data if isinstance(reference, Embedded) else _decode_uri(reference)
+        yield io.BytesIO(data), data, len(data)
+        return
+    if is_url(reference):
+        raise Fault(Kind.IMAGE_URL, reference)
+    path = os.path.normpath(f"{root}/{reference}")
+    try:
+        try:
+            status = os.stat(path)
+        except FileNotFoundError:
+            status = os.stat(path := _with_other_extension(path))
+            remarks.append((Kind.OTHER_EXTENSION, f"{reference} → {os.path.basename(path)}"))
+        if not stat.S_ISREG(status.st_mode):  # opening a pipe would hang
+            raise Fault(Kind.MISSING_IMAGE, f"{reference} is not a file")
+        file = open(path, "rb", buffering=4096)  # noqa: SIM115 (closed below, outside this handler)
+    except OSError as error:
+        detail = reference if isinstance(error, FileNotFoundError) else f"{reference}: {error.strerror}"
+        raise Fault(Kind.MISSING_IMAGE, detail) from None
+    with file:
+        yield file, path, status.st_size
+
+
+def _with_other_extension(path: str) -> str:
+    """The one image with the same stem; else the path as it is. Listing a large folder would be far slower."""
+    stem, extension = os.path.splitext(path)
+    stem = stem if extension.lower() in IMAGE_SUFFIXES else path
+    candidates = (stem + spelled for suffix in IMAGE_SUFFIXES for spelled in (suffix, suffix.upper()))
+    found = {os.stat(candidate).st_ino: candidate for candidate in candidates if os.access(candidate, os.F_OK)}
+    return found.popitem()[1] if len(found) == 1 else path
+
+
+def _decode_uri(uri: str) -> bytes:
+    try:
+        return b64decode(uri.partition(";base64,")[2] + "==")
+    except (binascii.Error, ValueError):
+        raise Fault(Kind.BROKEN_IMAGE, "the data URI is not valid base64") from None
+
+
+def _check_end(image: Image.Image, file: BinaryIO, size: int, extension: str) -> None:
+    """Cameras append data after the marker, and some formats have none. Only then is the image decoded."""
+    if marker := _END_MARKERS.get(extension):
+        pixels_start = file.tell()
+        file.seek(max(size - len(marker), 0))
+        if file.read(len(marker)) == marker:
+            return
+        file.seek(pixels_start)
+        if marker not in file.read():
+            raise OSError("it is cut off before its end marker")
+    elif extension == "webp":  # opening it has checked the length that its header declares
+        return
+    image.load()
+
+
+def _note_oddities(image: Image.Image, name: str, remarks: Remarks) -> None:
+    if image.mode not in ("RGB", "L"):
+        remarks.append((Kind.UNUSUAL_COLOUR, f"{name} is {image.mode}"))
+    if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9):
+        remarks.append((Kind.ROTATED_IMAGE, name))
+
+
+def _as_png(image: Image.Image, name: str) -> bytes:
+    if image.mode not in _PNG_MODES or getattr(image, "n_frames", 1) > 1:
+        raise Fault(Kind.BROKEN_IMAGE, f"{name} is {image.format} that PNG cannot hold; convert it")
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG", exif=image.getexif())
+    return buffer.getvalue()
+
+
+def suggest_root(reference: str, root: str) -> str | None:
+    """A folder near `root` under which the reference exists."""
+    for pattern in ("*", "..", "../*", "*/*"):
+        for path in glob.iglob(f"{glob.escape(root)}/{pattern}/{glob.escape(reference)}"):
+            return os.path.relpath(path.removesuffix(reference))
+    return None

@@ -1,0 +1,40 @@
+"""The second step of a build: shuffle the samples, and deal them into shards of equal count."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vitkit.runtime.errors import VitkitError
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+_SMALLEST_BARE_SIZE = 100_000
+
+
+@dataclass(frozen=True)
+class ShardPlan:
+    number: int
+    first_sample: int
+    places: NDArray[np.uint64]
+    """Where each of its samples waits: spool number, start, size."""
+
+
+def parse_size(size: str | int) -> int:
+    match = re.fullmatch(r"(\d*\.?\d+) ?(([kmg]i?)?b?)", str(size).strip().lower())
+    amount = int(float(match[1]) * _UNITS[match[3] or ""]) if match else 0
+    if not match or amount < (1 if match[2] else _SMALLEST_BARE_SIZE):  # a small bare number is likely a sample count
+        raise VitkitError(f"--shard-size {size!r} is not valid; give a size such as 500MB, or a count with --shards")
+    return amount
+
+
+def deal(entries: NDArray[np.uint64], shard_size: int, shards: int | None) -> list[ShardPlan]:
+    """`entries` has the columns of `Checked.entries`. No shard is empty, since stock readers trip on those."""
+    count = min(shards or math.ceil(int(entries[:, 4].sum()) / shard_size), len(entries))
+    shuffled = entries[np.argsort(entries[:, 0], kind="stable"), 1:4]
+    plans, first = [], 0
+    for number, places in enumerate(np.array_split(shuffled, count)):
+        plans.append(ShardPlan(number, first, places))
+        first += len(places)
+    return plans

@@ -1,0 +1,80 @@
+"""Where shards lie: a folder, an HTTP location or the Hub. Each serves byte ranges."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from vitkit.runtime.errors import DataError, VitkitError
+from vitkit.runtime.files import StrPath
+from vitkit.shards.manifest import MANIFEST, Manifest, decode_manifest, load_manifest
+
+
+class Store(Protocol):
+    read_ahead: int
+    """How many bytes to fetch at once when reading in order."""
+
+    def manifest(self) -> Manifest: ...
+
+    def read(self, path: str, start: int, size: int) -> bytes: ...
+
+
+def open_store(location: StrPath) -> Store:
+    text = os.fspath(location)
+    if text.startswith(("http://", "https://")):
+        return HttpStore(text.rstrip("/"))
+    if hub := re.fullmatch(r"hf://(?:datasets/)?([^/@]+/[^/@]+)(?:@(.+?))?/?", text):
+        from vitkit.shards.hub import files_url
+
+        return HttpStore(files_url(hub[1], hub[2]), on_hub=True)
+    if not Path(text).is_dir():
+        raise VitkitError(f"{text} is not a folder; for shards on the Hub, write hf://datasets/OWNER/NAME")
+    return FolderStore(Path(text).absolute())
+
+
+@dataclass
+class FolderStore:
+    folder: Path
+    read_ahead: int = 1 << 18  # stays in the processor's cache while it is sliced
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+    def manifest(self) -> Manifest:
+        return load_manifest(self.folder)
+
+    def read(self, path: str, start: int, size: int) -> bytes:
+        try:
+            file = os.open(f"{self.folder}/{path}", os.O_RDONLY)
+        except FileNotFoundError:
+            raise DataError(f"{self.folder}/{path} is missing; were the shards rebuilt while open?") from None
+        try:
+            return os.pread(file, size, start)
+        finally:
+            os.close(file)
+
+
+@dataclass
+class HttpStore:
+    url: str
+    on_hub: bool = False
+    """Only then is the user's Hub token sent."""
+    read_ahead: int = 8 << 20
+
+    def __str__(self) -> str:
+        return re.sub(r"//[^/@]*@", "//", self.url)
+
+    def manifest(self) -> Manifest:
+        return decode_manifest(self._get(MANIFEST, {}), self)
+
+    def read(self, path: str, start: int, size: int) -> bytes:
+        return self._get(path, {"Range": f"bytes={start}-{start + size - 1}"})
+
+    def _get(self, path: str, headers: dict[str, str]) -> bytes:
+        from vitkit.shards.hub import fetch
+
+        content = fetch(f"{self.url}/{path}", headers, with_token=self.on_hub)
+        if content is None:
+            raise VitkitError(f"{self}/{path} was not found")
+        return content
