@@ -1,0 +1,1 @@
+"""Models: loading them, and turning trees into their tokens, masks and positions."""
