@@ -1,0 +1,58 @@
+"""Conversation trees, stochastic turn depth and proven WebDataset shards for vision-language fine-tuning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vitkit.depth import Depth as Depth
+    from vitkit.formats.options import Reading as Reading
+    from vitkit.jobs.convert import convert as convert
+    from vitkit.jobs.convert import resample as resample
+    from vitkit.jobs.demo import demo as demo
+    from vitkit.jobs.inspect import inspect as inspect
+    from vitkit.jobs.push import push as push
+    from vitkit.jobs.shard import shard as shard
+    from vitkit.jobs.validate import validate as validate
+    from vitkit.runtime.errors import DataError as DataError
+    from vitkit.runtime.errors import VitkitError as VitkitError
+    from vitkit.runtime.progress import report_progress as report_progress
+    from vitkit.shards.read import Sample as Sample
+    from vitkit.shards.read import open_shards as open_shards
+    from vitkit.training.collator import TreeCollator as TreeCollator
+    from vitkit.training.dataset import TreeDataset as TreeDataset
+    from vitkit.tree import Tree as Tree
+    from vitkit.tree import Turn as Turn
+
+# Each name is imported on first use, so that the command line starts at once and the core needs no torch.
+_MODULES = {
+    "convert": "jobs.convert",
+    "resample": "jobs.convert",
+    "inspect": "jobs.inspect",
+    "shard": "jobs.shard",
+    "validate": "jobs.validate",
+    "push": "jobs.push",
+    "demo": "jobs.demo",
+    "open_shards": "shards.read",
+    "Sample": "shards.read",
+    "TreeDataset": "training.dataset",
+    "TreeCollator": "training.collator",
+    "Tree": "tree",
+    "Turn": "tree",
+    "Depth": "depth",
+    "Reading": "formats.options",
+    "VitkitError": "runtime.errors",
+    "DataError": "runtime.errors",
+    "report_progress": "runtime.progress",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'vitkit' has no attribute {name!r}")
+        if _MODULES[name].startswith("training"):
+            import_module("vitkit.runtime.errors").require_train_extra(name)
+        return getattr(import_module(f"vitkit.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return list(_MODULES)

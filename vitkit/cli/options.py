@@ -1,0 +1,89 @@
+"""Options that several commands share, so that they read alike everywhere."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from vitkit.formats.options import Reading
+
+Sources = Annotated[
+    list[str] | None,
+    Argument(metavar="[SRC]...", help="Files, folders, globs or shards. Default: this folder's one *.tree.jsonl."),
+]
+ShardFolder = Annotated[Path, Argument(metavar="[SHARDS]", help="The shard folder.")]
+DEPTH_DISTS = "beta[:A,B], geometric[:P], uniform[:MAX], poisson[:MEAN], fixed:K, single or multi"
+NewDepth = Annotated[str | None, Option(metavar="D", help=f"Draw new parents first: {DEPTH_DISTS}.")]
+Seed = Annotated[int, Option(metavar="N", help="The seed of every draw.")]
+Epoch = Annotated[int, Option(metavar="N", help="Each epoch gives another draw.")]
+TextOnly = Annotated[bool, Option("--resample-text-only", help="Also resample conversations that have no image.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Processes to use. Default: all cores.")]
+Json = Annotated[bool, Option("--json", help="Print one summary object on stdout.")]
+
+
+def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
+    split = [item.partition("=") for item in given or ()]
+    if not all(equals for _, equals, _ in split):
+        raise BadParameter("write NAME=VALUE", param_hint=flag)
+    return {name.strip(): value.strip() for name, _, value in split}
+
+
+def _reading(
+    images: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder that image paths start from. Default: the source's.")
+    ] = None,
+    allow_path: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Let image paths lead into this folder too. Repeatable.")
+    ] = None,
+    dialect: Annotated[
+        str | None, Option("--from", metavar="DIALECT", help="Read as this dialect. Default: detect it.")
+    ] = None,
+    fields: Annotated[
+        list[str] | None,
+        Option("--map", metavar="FIELD=KEY,...", help="Name unusual keys, as in question=q,answer=a,image=img."),
+    ] = None,
+    instruction: Annotated[
+        list[str] | None, Option(metavar="LINE", help="Treat this format line as a standing instruction. Repeatable.")
+    ] = None,
+    group_by_image: Annotated[bool, Option("--group-by-image", help="Merge the records about one image.")] = False,
+    no_follow_ups: Annotated[
+        bool, Option("--no-follow-ups", help='Do not pin turns such as "Why?" to the turn before.')
+    ] = False,
+    source_split: Annotated[
+        str | None, Option(metavar="NAME", help="The split to read from shards. Default: the only one, or train.")
+    ] = None,
+    max_rejects: Annotated[str, Option(metavar="N|P%", help="Rejected records that still give exit status 0.")] = "0",
+) -> Reading:
+    return Reading(
+        images=images,
+        allow_paths=allow_path or (),
+        dialect=dialect and dialect.lower(),
+        fields=pairs([pair for group in fields or () for pair in group.split(",")], "--map"),
+        instructions=instruction or (),
+        group_by_image=group_by_image,
+        follow_ups=not no_follow_ups,
+        split=source_split,
+        max_rejects=max_rejects,
+    )
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the reading options in place of the command's `reading` parameter, and gather them into it."""
+    shared = inspect.signature(_reading).parameters
+    parameters = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for own in inspect.signature(command).parameters.values()
+        for parameter in (shared.values() if own.name == "reading" else [own])
+    ]
+
+    @wraps(command)
+    def gathered(**values: Any) -> None:
+        reading = _reading(**{name: values.pop(name) for name in shared})
+        command(reading=reading, **values)
+
+    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return gathered

@@ -1,0 +1,1 @@
+"""What each command does: open a source, compose the parts, and return a report."""

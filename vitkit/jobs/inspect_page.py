@@ -1,0 +1,52 @@
+"""The page that `inspect --html` writes."""
+
+import io
+from base64 import b64encode
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from vitkit.formats.image_refs import is_data_uri
+from vitkit.runtime.faults import Fault
+from vitkit.runtime.images import load_image
+from vitkit.runtime.page import render_page
+from vitkit.shards.image_check import check_image
+from vitkit.tree import Tree, children_of, depth_first
+
+if TYPE_CHECKING:
+    from vitkit.jobs.inspect import InspectReport
+
+_THUMBNAIL_SIDE = 256
+_IMAGES_SHOWN = 6
+_TURNS_DRAWN = 40
+
+
+@dataclass
+class _Drawn:
+    tree: Tree
+    children: dict[int, list[int]]
+    order: list[int]
+    instructions: list[str]
+    pictures: list[tuple[str, str | None]]
+
+
+def inspect_page(report: "InspectReport") -> bytes:
+    title = report.sources[0] + (f" and {len(report.sources) - 1} more" if len(report.sources) > 1 else "")
+    return render_page("inspect", title=title, report=report, records=list(map(_draw, report.records)))
+
+
+def _draw(tree: Tree) -> _Drawn:
+    parents = [turn.parent for turn in tree.turns[:_TURNS_DRAWN]]
+    images = tree.all_images()[:_IMAGES_SHOWN]
+    pictures = [("a data URI" if is_data_uri(image) else image, _thumbnail(image, tree.image_root)) for image in images]
+    return _Drawn(tree, children_of(parents), depth_first(parents), tree.instructions(), pictures)
+
+
+def _thumbnail(reference: str, root: str) -> str | None:
+    try:
+        image = load_image(check_image(reference, root, []).read(), at_least=_THUMBNAIL_SIDE)
+    except Fault:
+        return None
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=80, comment=b"")
+    return f"data:image/jpeg;base64,{b64encode(buffer.getvalue()).decode()}"
