@@ -42,7 +42,11 @@ class Tree(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
 
     def all_images(self) -> list[str]:
         """The root's images, then each turn's own: the order in which shards store them."""
-        return self.images + [image for turn in self.turns if turn.images for image in turn.images]
+        images = self.images.copy()
+        for turn in self.turns:
+            if turn.images:
+                images += turn.images
+        return images
 
     def rename_images(self, rename: Callable[[str], str]) -> None:
         """Replace each image reference, in the order of `all_images`."""

@@ -28,6 +28,8 @@ class Batch:
     trees: dict[int, Tree] = field(default_factory=dict)
     """By position in the origin. Rejected records are absent."""
     remarks: dict[int, Remarks] = field(default_factory=dict)
+    has_bytes: bool = True
+    """False if no image reference can be an Embedded one."""
 
     def apply(self, step: Callable[[Tree, Remarks], T]) -> list[T]:
         """Run a step on each tree. A tree on which it raises a Fault is rejected."""

@@ -21,12 +21,12 @@ def comparable(answer: str) -> str:
     return answer.strip().rstrip(".").lower()
 
 
-def note_conflicts(tree: Tree, remarks: Remarks) -> None:
-    if len({turn.user for turn in tree.turns}) == len(tree.turns):
-        return
+def conflicts(tree: Tree) -> Remarks:
     answers: dict[str, dict[str, str]] = {}
     for turn in comparable_turns(tree):
         answers.setdefault(turn.user, {}).setdefault(comparable(turn.assistant), turn.assistant)
-    for question, given in answers.items():
-        if len(given) > 1:
-            remarks.append((Kind.CONFLICTING_ANSWERS, f"{question} → {' / '.join(given.values())}"))
+    return [
+        (Kind.CONFLICTING_ANSWERS, f"{question} → {' / '.join(given.values())}")
+        for question, given in answers.items()
+        if len(given) > 1
+    ]

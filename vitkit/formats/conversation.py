@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from vitkit.formats.image_refs import IMAGE_SUFFIXES, is_data_uri, is_url
 from vitkit.formats.values import Record
@@ -25,7 +26,8 @@ INSTRUCTIONS = (
     "Give a very brief answer.",
 )
 
-_OPENING = re.compile(r"(?:\s*<image>)+\s*")
+OPENING = f"{PLACEHOLDER}\n"
+_ANY_OPENING = re.compile(r"(?:\s*<image>)+\s*")
 _IMG_TAG = re.compile(r"(?:Picture \d{1,4}: ?)?<img>([^<>\n]+)</img>")
 _OTHER_PLACEHOLDER = re.compile(
     r"<img><image></img>|<\|vision_start\|><\|image_pad\|><\|vision_end\|>|<Img><ImageHere></Img>"
@@ -64,20 +66,17 @@ def build_turns(draft: Draft, remarks: Remarks) -> list[Turn]:
         raise Fault(Kind.NO_ANSWER)
     if not all(map(str.strip, texts)):
         _refuse_empty(draft)
-    own_images = _place_images(draft, remarks)
+    _place_images(draft, remarks)
     if len(texts) % 2:
         draft.unknown["unanswered_question"] = texts.pop()
-        if images := own_images.pop(len(texts) // 2, None):
+        if images := (draft.marks or {}).pop(len(texts) // 2, {}).get("images"):
             draft.unknown["unanswered_images"] = images
         remarks.append((Kind.UNANSWERED_QUESTION, draft.unknown["unanswered_question"]))
     turns = list(map(Turn, texts[0::2], texts[1::2], count(ROOT), count(ROOT)))
-    for index, images in own_images.items():
-        turns[index].images = images
     if draft.marks:
         for index, fields in draft.marks.items():
             if index < len(turns):
-                for name, value in fields.items():
-                    setattr(turns[index], name, value)
+                turns[index] = replace(turns[index], **fields)
     return turns
 
 
@@ -88,13 +87,18 @@ def split_instruction(turns: list[Turn], known: tuple[str, ...]) -> dict[str, st
     """
     first = turns[0]
     text = first.user.rstrip()
-    if len(turns) == 1 or not text.endswith(known):
+    if not text.endswith(known):
         return None
-    line = next(line for line in known if text.endswith(line))
+    for line in known:
+        if text.endswith(line):
+            break
     before = text.removesuffix(line)
     question = before.rstrip()
-    if question == before or any(turn.user.rstrip().endswith(known) for turn in turns[1:]):
+    if question == before:
         return None
+    for turn in turns[1:]:
+        if turn.user.rstrip().endswith(known):
+            return None
     gap, tail = before[len(question) :], first.user[len(text) :]
     first.user, first.instruction = question, line
     return None if (gap, tail) == ("\n", "") else {"gap": gap, "tail": tail}
@@ -106,12 +110,10 @@ def _refuse_empty(draft: Draft) -> None:
             raise Fault(Kind.EMPTY_ANSWER if index % 2 else Kind.EMPTY_QUESTION, f"turn {index // 2 + 1}")
 
 
-def _place_images(draft: Draft, remarks: Remarks) -> dict[int, tuple[str, ...]]:
-    """Match placeholders to images, and return the images that stay with a turn."""
+def _place_images(draft: Draft, remarks: Remarks) -> None:
+    """Match placeholders to images. Those that do not go to the root are marked on their turns."""
     texts = draft.texts
-    whole = "\0".join(texts)
-    # Finding one character is far quicker than finding a word, and most text has no "<" after its placeholder.
-    tagged = whole[whole.find("<") : whole.rfind("<") + len(PLACEHOLDER)]
+    tagged = "\0".join([text for text in texts if "<" in text])  # one character is far quicker to find than a word
     placeholders = tagged.count(PLACEHOLDER)
     if placeholders != len(draft.images) or "</img>" in tagged or "<|vision_start|>" in tagged:
         _take_img_tags(draft)
@@ -121,30 +123,29 @@ def _place_images(draft: Draft, remarks: Remarks) -> dict[int, tuple[str, ...]]:
     if placeholders > len(images):
         raise Fault(Kind.EXTRA_PLACEHOLDER, f"{placeholders} placeholders, {len(images)} images")
     if not images:
-        return {}
+        return
 
     on_root = _lift_to_root(draft)
     if on_root == placeholders:
         if on_root < len(images):
             remarks.append((Kind.MISSING_PLACEHOLDER, images[-1]))
             draft.spelling = {key: value for key, value in draft.spelling.items() if key not in ("before", "after")}
-        return {}
+        return
     if any(PLACEHOLDER in answer for answer in texts[1::2]):
         raise Fault(Kind.UNSUPPORTED_CONTENT, "an answer holds an image")
     if placeholders < len(images):
         raise Fault(Kind.UNPLACED_IMAGE, f"{placeholders} placeholders, {len(images)} images")
     draft.images, rest = images[:on_root], images[on_root:]
-    own = {}
     for index, question in enumerate(texts[0::2]):
         if wanted := question.count(PLACEHOLDER):
-            own[index], rest = tuple(rest[:wanted]), rest[wanted:]
-    return own
+            draft.mark(index, images=tuple(rest[:wanted]))
+            rest = rest[wanted:]
 
 
 def _lift_to_root(draft: Draft) -> int:
     """Strip the placeholders that open or close the first question, unless one also stands inside it."""
     question = draft.texts[0]
-    opening = _OPENING.match(question)
+    opening = _ANY_OPENING.match(question)
     before = opening[0] if opening else ""
     body = rest = question[len(before) :]
     while (trimmed := body.rstrip()).endswith(PLACEHOLDER):
@@ -154,7 +155,7 @@ def _lift_to_root(draft: Draft) -> int:
     after = rest[len(body) :]
     draft.texts[0] = body
     lifted = (before + after).count(PLACEHOLDER)
-    if after or before != "<image>\n" * lifted:
+    if after or before != OPENING * lifted:
         draft.spell(before=before, after=after)
     return lifted
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from vitkit.formats.dialects import parts
 from vitkit.formats.dialects.chat import LOSS_FLAGS, USUAL, is_off
+from vitkit.formats.image_refs import is_data_uri, is_url
 from vitkit.formats.values import Record, from_meta
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.faults import Remarks
@@ -24,6 +25,8 @@ class Exporter:
         """
         own = tree.spelling.get("dialect", "llava") == self.dialect
         style = USUAL[self.dialect] | tree.spelling if own else USUAL[self.dialect]
+        if (root := tree.image_root) != ".":  # one file has one image folder
+            tree.rename_images(lambda image: image if is_url(image) or is_data_uri(image) else f"{root}/{image}")
         paths, lines, unknown = tree.paths(), tree.instructions(), from_meta(tree.meta)
         trained: set[int] = set()
         records = []

@@ -14,6 +14,8 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".ti
 _VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm")
 _BASE64_TYPES = {"/9j/": "jpeg", "iVBO": "png", "UklG": "webp", "R0lG": "gif"}
 _SIGNATURES = {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"RI": ".webp", b"GI": ".gif", b"BM": ".bmp"}
+_LONGEST_NAME = 255
+_ODD_SIGNS = ("..", ":", "\\", "\0", "\r", "\t", "\n/", "\n ", " \n", *_VIDEO_SUFFIXES)
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
 
@@ -51,6 +53,13 @@ def references(value: object, remarks: Remarks) -> list[str]:
     return references(as_text(value, "the image field"), remarks)
 
 
+def may_need_settling(references: list[str]) -> bool:
+    """False if all are plain relative paths, which `settle` would leave alone. One look covers a whole batch."""
+    text = "\n".join(["", *references, ""])
+    odd = any(sign in text for sign in _ODD_SIGNS) or text.count("\n") > len(references) + 1
+    return odd or max(map(len, references), default=0) > _LONGEST_NAME
+
+
 def settle(reference: str, root: str, allowed: Sequence[str], remarks: Remarks) -> str:
     """The reference as a tree stores it. A path must stay under `root` or an allowed folder.
 
@@ -58,18 +67,15 @@ def settle(reference: str, root: str, allowed: Sequence[str], remarks: Remarks) 
     """
     if reference.endswith(_VIDEO_SUFFIXES):
         raise Fault(Kind.VIDEO, reference)
-    if len(reference) > 255 and reference[:4] in _BASE64_TYPES:
+    if len(reference) > _LONGEST_NAME and reference[:4] in _BASE64_TYPES:
         remarks.append((Kind.IMAGE_PATH, "bare base64 became a data URI"))
         return f"data:image/{_BASE64_TYPES[reference[:4]]};base64,{reference}"
-    odd = ".." in reference or ":" in reference or "\\" in reference or "\0" in reference
-    if not odd and reference[0] not in "/ " and not reference[-1].isspace():
-        return reference
     if isinstance(reference, Embedded) or is_data_uri(reference):
         return reference
     path = unquote(reference.removeprefix("file://")) if reference.startswith("file://") else reference
     if is_url(path):
         return reference
-    path = path.strip().replace("\\", "/")
+    path = path.strip(" \t\r\n").replace("\\", "/")
     if not path or "\0" in path:
         raise Fault(Kind.WRONG_TYPE, f"{reference!r} is not a path")
     full = os.path.normpath(os.path.join(root, path))

@@ -4,20 +4,21 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import repeat
-from operator import is_
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from vitkit.formats.batch import Batch
-from vitkit.formats.conflicts import note_conflicts
+from vitkit.formats.conflicts import conflicts
 from vitkit.formats.containers.block import Block, Rows
 from vitkit.formats.conversation import INSTRUCTIONS, build_turns, split_instruction
 from vitkit.formats.dialects.base import FOLLOW_UP_KEY
 from vitkit.formats.follow_ups import find_follow_ups
-from vitkit.formats.image_refs import settle
+from vitkit.formats.image_refs import may_need_settling, settle
 from vitkit.formats.options import Reading
+from vitkit.formats.plain import PlainRecord, read_plain
 from vitkit.formats.shapes import Shape, shape_of
 from vitkit.formats.tree_file import check_tree, is_tree, to_tree
 from vitkit.formats.values import to_meta
@@ -45,7 +46,7 @@ class FilePart:
         reader = _Reader(self.file, self.reading)
         for rows in self.block.read():
             ledger.read += len(rows.records)
-            batch = Batch(_FileOrigin(self.file.label, rows), ledger)
+            batch = Batch(_FileOrigin(self.file.label, rows), ledger, has_bytes=rows.has_bytes)
             reader.fill(batch, rows)
             if not self.reading.group_by_image:  # grouping makes new neighbours, and looks at those
                 examine(batch, self.reading, fresh=not reader.met_trees)
@@ -77,50 +78,48 @@ class _Reader:
 
     def fill(self, batch: Batch, rows: Rows) -> None:
         remarks: Remarks = []
+        label, name, trees = self.file.label, self.file.name, batch.trees
+        detecting = not (self.reading.dialect or self.reading.fields)
         for position, record in enumerate(rows.records):
+            row = str(rows.first + position)
+            uid, source = xxh3_64_hexdigest(f"{name}:{row}:0".encode()), f"{label}:{row}"  # 0 is the repeat number
+            if type(record) is PlainRecord:
+                if detecting and (tree := read_plain(record, uid, source, self.image_root, self.instructions)):
+                    trees[position] = tree
+                    continue
+                record = msgspec.to_builtins(record)
             try:
-                batch.trees[position] = self._read(record, rows.first + position, remarks)
+                trees[position] = self._read(record, uid, source, remarks)
+                if remarks:
+                    batch.remarks[position] = remarks.copy()
             except Fault as fault:
                 batch.reject(position, fault)
-                remarks = []
             except RecursionError:
                 batch.reject(position, Fault(Kind.NESTED_TOO_DEEP))
-                remarks = []
-            if remarks:
-                batch.remarks[position], remarks = remarks, []
+            remarks.clear()
+        if may_need_settling([image for tree in batch.trees.values() for image in tree.all_images()]):
+            batch.apply(self._settle_images)
 
-    def _read(self, record: Any, row: int, remarks: Remarks) -> Tree:
+    def _read(self, record: Any, uid: str, source: str, remarks: Remarks) -> Tree:
         if type(record) is not dict:
             if isinstance(record, Tree):
-                return self._adopt(record, remarks)
+                return self._adopt(record)
             raise record if isinstance(record, Fault) else Fault(Kind.UNKNOWN_DIALECT, "the row is not an object")
-        keys = (*record, *map(is_, record.values(), repeat(None))) if None in record.values() else tuple(record)
+        keys = tuple([key if value is not None else (key,) for key, value in record.items()])
         shape = self.shapes.get(keys)
         if shape is None:
             if is_tree(record):
-                return self._adopt(to_tree(record), remarks)
+                return self._adopt(to_tree(record))
             shape = self.shapes[keys] = shape_of(record, self.reading.dialect, self.reading.fields)
         identifier, draft = shape.draft(record, remarks)
         turns = build_turns(draft, remarks)
-        if spacing := split_instruction(turns, self.instructions):
+        if len(turns) > 1 and (spacing := split_instruction(turns, self.instructions)):
             draft.spell(**spacing)
-        repeat_number = 0
-        tree = Tree(
-            VERSION,
-            xxh3_64_hexdigest(f"{self.file.name}:{row}:{repeat_number}".encode()),
-            identifier,
-            f"{self.file.label}:{row}",
-            draft.system,
-            self.image_root,
-            draft.images,
-            turns,
-            draft.spelling,
-            to_meta(draft.unknown) if draft.unknown else "",
-        )
-        self._settle_images(tree, remarks)
-        return tree
+        meta = to_meta(draft.unknown) if draft.unknown else ""
+        root = self.image_root
+        return Tree(VERSION, uid, identifier, source, draft.system, root, draft.images, turns, draft.spelling, meta)
 
-    def _adopt(self, tree: Tree, remarks: Remarks) -> Tree:
+    def _adopt(self, tree: Tree) -> Tree:
         """Take in a stored tree. In memory its image root is absolute."""
         self.met_trees = True
         check_tree(tree)
@@ -133,9 +132,8 @@ class _Reader:
                 self.roots[tree.image_root] = os.path.realpath(os.path.join(self.file.folder, tree.image_root))
             tree.image_root = self.roots[tree.image_root]
         tree.members = ()
-        self._settle_images(tree, remarks)
         if self.reading.instructions and not tree.turns[0].instruction:
-            is_chain = all(turn.follows == index for index, turn in enumerate(tree.turns, ROOT))
+            is_chain = len(tree.turns) > 1 and all(turn.follows == index for index, turn in enumerate(tree.turns, ROOT))
             if is_chain and (spacing := split_instruction(tree.turns, self.instructions)):
                 tree.spelling = tree.spelling | spacing
         return tree
@@ -157,9 +155,11 @@ def examine(batch: Batch, reading: Reading, *, fresh: bool) -> None:
         for index in find_follow_ups([turn.user for turn in later]):
             if not later[index].pinned and f'"{FOLLOW_UP_KEY}":' not in later[index].meta:  # the source has its say
                 later[index].pinned = "wording"
+    pinned = any(map(attrgetter("pinned"), later))
     for position, tree in batch.trees.items():
-        if len(tree.turns) > 1:
-            remarks = [(Kind.FOLLOW_UP, turn.user) for turn in tree.turns if turn.pinned and turn.follows != ROOT]
-            note_conflicts(tree, remarks)
-            if remarks:
+        turns = tree.turns
+        repeats = len(turns) > 1 and len({turn.user for turn in turns}) < len(turns)
+        if repeats or pinned:
+            remarks = [(Kind.FOLLOW_UP, turn.user) for turn in turns if turn.pinned and turn.follows != ROOT]
+            if remarks := remarks + (conflicts(tree) if repeats else []):
                 batch.remarks.setdefault(position, []).extend(remarks)

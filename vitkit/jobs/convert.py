@@ -2,7 +2,7 @@
 
 import gzip
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,6 @@ from vitkit.depth import Depth
 from vitkit.formats.batch import Batch
 from vitkit.formats.dialects.chat import LOSS_FLAGS
 from vitkit.formats.export import Exporter
-from vitkit.formats.image_refs import is_data_uri, is_url
 from vitkit.formats.options import Reading
 from vitkit.formats.tree_file import TREE_SUFFIX
 from vitkit.formats.unpacking import Unpacker
@@ -24,9 +23,11 @@ from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.faults import Kind, Remarks
 from vitkit.runtime.files import StrPath, refuse_clash, staging
 from vitkit.runtime.ledger import Ledger
+from vitkit.runtime.parallel import blocks_in_flight
 from vitkit.tree import ROOT, Tree
 
 _SUFFIXES = {"tree": TREE_SUFFIX, "llava": ".llava.json", "messages": ".messages.jsonl"}
+_COPY_BYTES = 1 << 18
 _RESAMPLED = f".resampled{TREE_SUFFIX}"
 
 
@@ -78,6 +79,7 @@ def convert(
         unpacker = Unpacker(stage / "images", output.with_name(f"{base}.images"))
         writer = _PartWriter(
             stage=stage,
+            files=blocks_in_flight(source.workers),
             exporter=None if to == "tree" else Exporter(to, loss_flag),
             image_base=_image_base(source, to, output),
             unpacker=unpacker,
@@ -142,9 +144,18 @@ def _image_base(source: Source, to: str, output: Path) -> str:
     return os.path.realpath(output.parent)
 
 
+@dataclass
+class _Written:
+    path: Path
+    size: int = 0
+    conversations: int = 0
+    context_only: int = 0
+
+
 @dataclass(frozen=True)
 class _PartWriter:
     stage: Path
+    files: int
     exporter: Exporter | None
     image_base: str
     unpacker: Unpacker
@@ -152,25 +163,27 @@ class _PartWriter:
     depth: Depth | None
     epoch: int
 
-    def __call__(self, number: int, batches: Iterable[Batch]) -> tuple[Path, int, int]:
-        """Write one part to a file of its own, which is far cheaper than sending it through a pipe."""
-        path = self.stage / f"{number}.part"
-        conversations = context_only = 0
-        with path.open("wb") as file:
+    def __call__(self, number: int, batches: Iterable[Batch]) -> _Written:
+        """Hand the text over in a file. Reusing a few files is far cheaper than new ones, or a pipe."""
+        written = _Written(self.stage / f"{number % self.files}.part")
+        relative = cache(lambda root: os.path.relpath(os.path.realpath(root), self.image_base))
+        with open(os.open(written.path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             for batch in batches:
                 if self.depth:
                     batch.apply(self._resample)
-                self._relocate(batch.trees.values())
-                if self.exporter is None:
-                    text = encoder.encode_lines(batch.trees.values())
-                    conversations += len(batch.trees)
-                else:
+                records: Collection[object] = batch.trees.values()
+                for tree in batch.trees.values():
+                    if batch.has_bytes:
+                        self.unpacker.unpack(tree)
+                    tree.image_root = relative(tree.image_root)
+                if self.exporter:
                     exported = batch.apply(self.exporter.export)
-                    text = encoder.encode_lines([record for records, _ in exported for record in records])
-                    conversations += sum(len(records) for records, _ in exported)
-                    context_only += sum(repeated for _, repeated in exported)
-                file.write(text.replace(b"\n", b",\n") if self.as_array else text)
-        return path, conversations, context_only
+                    records = [record for paths, _ in exported for record in paths]
+                    written.context_only += sum(repeated for _, repeated in exported)
+                text = encoder.encode_lines(records)
+                written.size += file.write(text.replace(b"\n", b",\n") if self.as_array else text)
+                written.conversations += len(records)
+        return written
 
     def _resample(self, tree: Tree, remarks: Remarks) -> None:
         assert self.depth
@@ -182,25 +195,18 @@ class _PartWriter:
                 for turn in tree.turns:
                     turn.parent = turn.follows
 
-    def _relocate(self, trees: Iterable[Tree]) -> None:
-        """Make each tree's images reachable from the output."""
-        relative = cache(lambda root: os.path.relpath(os.path.realpath(root), self.image_base))
-        for tree in trees:
-            self.unpacker.unpack(tree)
-            root = tree.image_root = relative(tree.image_root)
-            if self.exporter and root != ".":
-                tree.rename_images(lambda ref: ref if is_url(ref) or is_data_uri(ref) else f"{root}/{ref}")  # noqa: B023
 
-
-def _join(parts: Iterable[tuple[Path, int, int]], file: BinaryIO | gzip.GzipFile, *, as_array: bool) -> tuple[int, int]:
+def _join(parts: Iterable[_Written], file: BinaryIO | gzip.GzipFile, *, as_array: bool) -> tuple[int, int]:
     conversations = context_only = 0
-    for path, count, repeated in parts:
-        text = path.read_bytes()
-        if text and as_array:
-            text = (b",\n" if conversations else b"[\n") + text.removesuffix(b",\n")
-        file.write(text)
-        path.unlink()
-        conversations, context_only = conversations + count, context_only + repeated
+    for part in parts:
+        size = part.size
+        if size and as_array:
+            file.write(b",\n" if conversations else b"[\n")
+            size -= len(b",\n")
+        with part.path.open("rb", buffering=0) as text:
+            for start in range(0, size, _COPY_BYTES):
+                file.write(text.read(min(_COPY_BYTES, size - start)))
+        conversations, context_only = conversations + part.conversations, context_only + part.context_only
     if as_array:
         file.write(b"\n]\n")
     return conversations, context_only

@@ -9,6 +9,7 @@ from vitkit.runtime.ledger import Ledger
 from vitkit.shards.image_check import check_image, suggest_root
 
 _PARTS = 16
+_WHOLE_PARTS = 4
 
 
 def missing_images_advice(source: Source) -> str | None:
@@ -19,7 +20,7 @@ def missing_images_advice(source: Source) -> str | None:
     last = len(source.parts) - 1
     missing: list[tuple[str, str]] = []
     for number in sorted({last * step // _PARTS for step in range(_PARTS + 1)}):
-        for batch in islice(source.parts[number].batches(Ledger()), 1):
+        for batch in islice(source.parts[number].batches(Ledger()), None if last < _WHOLE_PARTS else 2):
             for tree in batch.trees.values():
                 for reference in tree.all_images():
                     try:

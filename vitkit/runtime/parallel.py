@@ -10,9 +10,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from vitkit.runtime.errors import VitkitError
+from vitkit.runtime.memory import keep_freed_memory
 from vitkit.runtime.progress import track
 
 T = TypeVar("T")
@@ -28,11 +31,27 @@ def worker_count(workers: int | None) -> int:
     return workers
 
 
-def map_blocks(work: Callable[[T], R], blocks: Sequence[T], workers: int | None, stage: str) -> Iterator[R]:
-    """`work(block)` for each block, in order. Only a few results are held at a time."""
-    processes = min(worker_count(workers), len(blocks))
-    results = _in_processes(work, blocks, processes) if processes > 1 else map(work, blocks)
-    return track(results, stage, len(blocks))
+def map_blocks(
+    work: Callable[[T], R], blocks: Sequence[T], workers: int | None, stage: str, at_once: int = 1
+) -> Iterator[R]:
+    """`work(block)` for each block, in order. Only a few results are held at a time.
+
+    Work that takes about a millisecond a block should send several `at_once`.
+    """
+    keep_freed_memory()
+    tasks = [blocks[start : start + at_once] for start in range(0, len(blocks), at_once)]
+    processes, run = min(worker_count(workers), len(tasks)), partial(_each, work)
+    results = _in_processes(run, tasks, processes) if processes > 1 else map(run, tasks)
+    return track(chain.from_iterable(results), stage, len(blocks))
+
+
+def blocks_in_flight(workers: int) -> int:
+    """A block starts only after the caller has finished with the result of the block this many before it."""
+    return 4 * workers
+
+
+def _each(work: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
+    return list(map(work, blocks))
 
 
 def _in_processes(work: Callable[[T], R], blocks: Sequence[T], processes: int) -> Iterator[R]:
@@ -43,7 +62,7 @@ def _in_processes(work: Callable[[T], R], blocks: Sequence[T], processes: int) -
     try:
         for block in blocks:
             pending.append(pool.submit(work, block))
-            if len(pending) > 4 * processes:
+            if len(pending) == blocks_in_flight(processes):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -24,7 +24,7 @@ class ShardBlock:
         shards = Shards(self.folder, self.split)
         for numbers in self.stretches:
             trees = [_with_bytes(sample) for sample in shards.samples(numbers)]
-            yield Rows(numbers.start + 1, trees, partial(_original, trees))
+            yield Rows(numbers.start + 1, trees, partial(_original, trees), has_bytes=True)
 
 
 def cut(shards: Shards, folder: Path) -> list[Block]:

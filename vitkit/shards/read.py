@@ -1,20 +1,23 @@
 """Reading shards through their index, without torch."""
 
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple, overload
 
-import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 from vitkit.formats.tree_file import tree_decoder
 from vitkit.runtime.errors import DataError
 from vitkit.runtime.files import StrPath
+from vitkit.runtime.memory import keep_freed_memory
 from vitkit.shards import tar
 from vitkit.shards.manifest import sample_key
 from vitkit.shards.stores import open_store
 from vitkit.tree import Tree
+
+_READ_AHEAD = 8 << 20
 
 
 class Sample(NamedTuple):
@@ -28,16 +31,18 @@ class Shards(Sequence[Sample]):
     """One split, as a sequence. It holds no open file, so it can be pickled and shared between workers."""
 
     def __init__(self, location: StrPath, split: str | None = None) -> None:
+        keep_freed_memory()
         self.store = open_store(location)
         manifest = self.store.manifest()
         self.name = manifest.choose_split(split)
         self.split = manifest.splits[self.name]
         self._firsts = [0, *accumulate(shard.samples for shard in self.split.shards)]
         entry = self.split.index
-        index = self.store.read(entry.path, 0, entry.bytes)
+        with self.store.reading(entry.path, 0, entry.bytes) as read:
+            index = read(entry.bytes, 0)
         if xxh3_128_hexdigest(index) != entry.xxh3_128 or len(index) != 8 * (len(self) + len(self.split.shards)):
             raise DataError(f"{self.store}/{entry.path} does not match the manifest; run `vitkit shard` again")
-        self._offsets = np.frombuffer(index, "<u8")
+        self._offsets = array("Q", index)
 
     def __len__(self) -> int:
         return self._firsts[-1]
@@ -65,19 +70,16 @@ class Shards(Sequence[Sample]):
 
     def members(self, numbers: range) -> Iterator[tuple[str, dict[str, bytes]]]:
         """Each sample's key and its members by suffix, undecoded."""
-        for shard, first, offsets in self._runs(numbers, self.store.read_ahead):
-            path, base = self.split.shards[shard].path, offsets[0]
-            data = self.store.read(path, base, offsets[-1] - base)
-            for number, (start, end) in enumerate(pairwise(offsets), first):
-                key = sample_key(self.name, number)
-                try:
-                    if end - base > len(data):
-                        raise ValueError("the file is cut off")
-                    found = tar.members(data, start - base, end - base)
-                    members = {name.removeprefix(f"{key}."): content for name, content in found}
-                except ValueError as error:
-                    raise DataError(f"{path} is damaged at sample {key}: {error}") from None
-                yield key, members
+        for shard, first, offsets in self._runs(numbers, _READ_AHEAD):
+            path = self.split.shards[shard].path
+            with self.store.reading(path, offsets[0], offsets[-1]) as read:
+                for number, (start, end) in enumerate(pairwise(offsets), first):
+                    key = sample_key(self.name, number)
+                    try:
+                        members = {name.removeprefix(f"{key}."): data for name, data in tar.members(read, start, end)}
+                    except ValueError as error:
+                        raise DataError(f"{path} is damaged at sample {key}: {error}") from None
+                    yield key, members
 
     def ranges(self, size: int) -> list[range]:
         """All samples, cut into stretches of about `size` bytes, each within one shard."""
@@ -89,10 +91,10 @@ class Shards(Sequence[Sample]):
         while first < numbers.stop:
             shard = bisect_right(self._firsts, first) - 1
             # Each shard has one offset more than it has samples.
-            offsets = self._offsets[first + shard : min(numbers.stop, self._firsts[shard + 1]) + shard + 1]
-            count = max(int(offsets.searchsorted(offsets[0] + size, "right")) - 1, 1)
-            yield shard, first, offsets[: count + 1].tolist()
-            first += count
+            low, high = first + shard, min(numbers.stop, self._firsts[shard + 1]) + shard + 1
+            high = bisect_right(self._offsets, self._offsets[low] + size, low + 2, high)
+            yield shard, first, self._offsets[low:high].tolist()
+            first += high - low - 1
 
 
 def open_shards(path: StrPath, split: str | None = None) -> Shards:

@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -11,13 +14,15 @@ from vitkit.runtime.files import StrPath
 from vitkit.shards.manifest import MANIFEST, Manifest, decode_manifest, load_manifest
 
 
-class Store(Protocol):
-    read_ahead: int
-    """How many bytes to fetch at once when reading in order."""
+Read = Callable[[int, int], bytes]
+"""Called with a size and a start, like `os.pread`."""
 
+
+class Store(Protocol):
     def manifest(self) -> Manifest: ...
 
-    def read(self, path: str, start: int, size: int) -> bytes: ...
+    def reading(self, path: str, start: int, end: int) -> AbstractContextManager[Read]:
+        """Access to one range of a file."""
 
 
 def open_store(location: StrPath) -> Store:
@@ -36,7 +41,6 @@ def open_store(location: StrPath) -> Store:
 @dataclass
 class FolderStore:
     folder: Path
-    read_ahead: int = 1 << 18  # stays in the processor's cache while it is sliced
 
     def __str__(self) -> str:
         return str(self.folder)
@@ -44,13 +48,14 @@ class FolderStore:
     def manifest(self) -> Manifest:
         return load_manifest(self.folder)
 
-    def read(self, path: str, start: int, size: int) -> bytes:
+    @contextmanager
+    def reading(self, path: str, start: int, end: int) -> Iterator[Read]:
         try:
             file = os.open(f"{self.folder}/{path}", os.O_RDONLY)
         except FileNotFoundError:
             raise DataError(f"{self.folder}/{path} is missing; were the shards rebuilt while open?") from None
         try:
-            return os.pread(file, size, start)
+            yield partial(os.pread, file)  # each image is copied once, straight into its own bytes
         finally:
             os.close(file)
 
@@ -60,7 +65,6 @@ class HttpStore:
     url: str
     on_hub: bool = False
     """Only then is the user's Hub token sent."""
-    read_ahead: int = 8 << 20
 
     def __str__(self) -> str:
         return re.sub(r"//[^/@]*@", "//", self.url)
@@ -68,8 +72,10 @@ class HttpStore:
     def manifest(self) -> Manifest:
         return decode_manifest(self._get(MANIFEST, {}), self)
 
-    def read(self, path: str, start: int, size: int) -> bytes:
-        return self._get(path, {"Range": f"bytes={start}-{start + size - 1}"})
+    @contextmanager
+    def reading(self, path: str, start: int, end: int) -> Iterator[Read]:
+        data = self._get(path, {"Range": f"bytes={start}-{end - 1}"})
+        yield lambda size, at: data[at - start : at - start + size]
 
     def _get(self, path: str, headers: dict[str, str]) -> bytes:
         from vitkit.shards.hub import fetch

@@ -1,6 +1,6 @@
 """Plain USTAR members with fixed metadata. `tarfile` takes ten times as long over each header."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from zlib import adler32
 
 BLOCK = 512
@@ -26,12 +26,15 @@ def stored_size(size: int) -> int:
     return BLOCK + size + -size % BLOCK
 
 
-def members(data: bytes, start: int, end: int) -> Iterator[tuple[str, bytes]]:
-    """The names and contents between two member boundaries. Raises ValueError on anything else."""
+def members(read: Callable[[int, int], bytes], start: int, end: int) -> Iterator[tuple[str, bytes]]:
+    """The names and contents between two member boundaries, by `read(size, start)`. Raises ValueError on damage."""
     while start < end:
-        size = int(data[start + 124 : start + 135], 8)
-        name = data[start : start + 100].rstrip(b"\0").decode()
-        if size < 0 or start + stored_size(size) > end:
+        found = read(BLOCK, start)
+        if len(found) < BLOCK:
+            raise ValueError("the file is cut off")
+        name, size = found[:100].rstrip(b"\0").decode(), int(found[124:135], 8)
+        following = start + stored_size(size)
+        if size < 0 or following > end or len(content := read(size, start + BLOCK)) < size:
             raise ValueError(f"{name} is cut off")
-        yield name, data[start + BLOCK : start + BLOCK + size]
-        start += stored_size(size)
+        yield name, content
+        start = following

@@ -3,7 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 2 << 20
+"""What a worker is sent at a time."""
+PIECE_BYTES = 48 << 10
+"""What it decodes at a time. The objects then stay in the processor's cache, which nearly doubles the speed."""
+SCANS_AT_ONCE = 8
 
 
 class Rows(NamedTuple):
@@ -14,6 +18,8 @@ class Rows(NamedTuple):
     records: list[Any]
     original: Callable[[int], tuple[bytes, int | None]]
     """The text of the record at a position, and its line if it has one."""
+    has_bytes: bool = False
+    """Whether the container can hold images."""
 
 
 class Block(Protocol):

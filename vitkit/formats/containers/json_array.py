@@ -6,41 +6,67 @@ which either copes or finds the line and column at fault.
 """
 
 import json
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
-from mmap import mmap
+from functools import cached_property, partial
+from itertools import pairwise
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import msgspec
 
-from vitkit.formats.containers.block import BLOCK_BYTES, Block, Rows
+from vitkit.formats.containers.block import BLOCK_BYTES, PIECE_BYTES, SCANS_AT_ONCE, Block, Rows
+from vitkit.formats.plain import array_decoder
 from vitkit.formats.values import decode_row, decoder
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.limits import MAX_NESTING, MAX_RECORD_BYTES
 from vitkit.runtime.parallel import map_blocks
 
-_SPANS_A_TASK = 16
-_OPENING = re.compile(rb'\s*\[(\s*)\{\s*("[^"\\]{0,200}")')
+_OPENING = re.compile(rb'\s*(\[)\s*\{\s*("[^"\\]{0,200}")')
 _splitter = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 @dataclass(frozen=True)
 class ArrayBlock:
     path: Path
-    span: tuple[int, int]
+    cuts: list[int]
+    """Where its pieces meet: the places of the bracket or commas before, between and after them."""
     first_row: int
 
     def read(self) -> Iterator[Rows]:
-        data = _read_array(self.path, self.span)
-        rows = cache(lambda: _splitter.decode(data))
-        try:
-            records = decoder.decode(data)
-        except (ValueError, RecursionError):
-            records = [decode_row(bytes(row)) for row in rows()]
-        yield Rows(self.first_row, records, lambda position: (bytes(rows()[position]), None))
+        row = self.first_row
+        with self.path.open("rb", buffering=0) as file:
+            for start, end in pairwise(self.cuts):
+                data = _as_array(os.pread(file.fileno(), end - start + 1, start))
+                rows = _Split(data)
+                try:
+                    records = _decode_together(data)
+                except (ValueError, RecursionError):
+                    records = [decode_row(bytes(text)) for text in rows.texts]
+                yield Rows(row, records, rows.original)
+                row += len(records)
+
+
+def _decode_together(data: bytearray) -> list[Any]:
+    with suppress(msgspec.ValidationError):
+        return array_decoder.decode(data)
+    return list(decoder.decode(data))
+
+
+@dataclass
+class _Split:
+    data: bytearray
+
+    @cached_property
+    def texts(self) -> list[msgspec.Raw]:
+        return _splitter.decode(self.data)
+
+    def original(self, position: int) -> tuple[bytes, None]:
+        return bytes(self.texts[position]), None
 
 
 def cut(path: Path, data: mmap, workers: int | None) -> list[Block] | None:
@@ -49,42 +75,40 @@ def cut(path: Path, data: mmap, workers: int | None) -> list[Block] | None:
     if not opening or end < opening.end() or len(data) - end > BLOCK_BYTES or data[end + 1 :].strip():
         return None
     boundary = re.compile(rb"\}\s*(,)\s*\{\s*" + re.escape(opening[2]))
-    start, spans = opening.start(1) - 1, []
-    while match := boundary.search(data, start + BLOCK_BYTES, min(start + MAX_RECORD_BYTES, end)):
-        spans.append((start, match.start(1)))
-        start = match.start(1)
-    if end - start > MAX_RECORD_BYTES:
+    spans = list(pairwise(_guess_cuts(data, boundary, opening.start(1), end, BLOCK_BYTES)))
+    if any(end - start > MAX_RECORD_BYTES for start, end in spans):
         return None
-    spans.append((start, end))
-
-    tasks = [spans[index : index + _SPANS_A_TASK] for index in range(0, len(spans), _SPANS_A_TASK)]
     blocks: list[Block] = []
     row = 1
-    for task, counts in zip(tasks, map_blocks(partial(_count, path), tasks, workers, "Scanning"), strict=True):
-        if counts is None:
+    for scanned in map_blocks(partial(_scan, path, boundary), spans, workers, "Scanning", SCANS_AT_ONCE):
+        if scanned is None:
             return None
-        for span, count in zip(task, counts, strict=True):
-            blocks.append(ArrayBlock(path, span, row))
-            row += count
+        blocks.append(ArrayBlock(path, scanned[0], row))
+        row += scanned[1]
     return blocks
 
 
-def _read_array(path: Path, span: tuple[int, int]) -> bytearray:
-    """The span runs from one separator to the next; both are overwritten with brackets."""
-    start, end = span
-    data = bytearray(end - start + 1)
-    with path.open("rb") as file:
-        file.seek(start)
-        file.readinto(data)
+def _guess_cuts(data: bytes | mmap, boundary: re.Pattern[bytes], start: int, end: int, step: int) -> list[int]:
+    cuts = [start]
+    while match := boundary.search(data, cuts[-1] + step, min(cuts[-1] + MAX_RECORD_BYTES, end)):
+        cuts.append(match.start(1))
+    return [*cuts, end]
+
+
+def _scan(path: Path, boundary: re.Pattern[bytes], span: tuple[int, int]) -> tuple[list[int], int] | None:
+    """A block's pieces, and how many records they hold: a worker must know its first row to make uids."""
+    with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data, memoryview(data) as view:
+        cuts = _guess_cuts(data, boundary, *span, PIECE_BYTES)
+        try:
+            return cuts, sum([len(_splitter.decode(_as_array(view[start : end + 1]))) for start, end in pairwise(cuts)])
+        except (ValueError, RecursionError):
+            return None
+
+
+def _as_array(piece: bytes | memoryview) -> bytearray:
+    data = bytearray(piece)
     data[0], data[-1] = b"[]"
     return data
-
-
-def _count(path: Path, spans: list[tuple[int, int]]) -> list[int] | None:
-    try:
-        return [len(_splitter.decode(_read_array(path, span))) for span in spans]
-    except (ValueError, RecursionError):
-        return None
 
 
 def rewrite_as_lines(path: Path, lines: Path) -> bool:

@@ -1,22 +1,22 @@
 """JSON Lines. A broken line rejects that row alone."""
 
+import io
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from mmap import mmap
 from pathlib import Path
 from typing import Any
 
-from vitkit.formats.containers.block import BLOCK_BYTES, Block, Rows
+from vitkit.formats.containers.block import BLOCK_BYTES, PIECE_BYTES, SCANS_AT_ONCE, Block, Rows
+from vitkit.formats.plain import line_decoder
 from vitkit.formats.tree_file import TREE_PREFIX, tree_decoder
 from vitkit.formats.values import decode_row, decoder
 from vitkit.runtime.faults import Fault, Kind
 from vitkit.runtime.files import read_span
 from vitkit.runtime.limits import MAX_RECORD_BYTES
 from vitkit.runtime.parallel import map_blocks
-
-_SPANS_A_TASK = 16
 
 
 @dataclass(frozen=True)
@@ -25,28 +25,40 @@ class LinesBlock:
     start: int
     size: int
     first_row: int
-    row_count: int
     first_line: int | None
     """None where the file is a rewritten copy, whose lines mean nothing to the user."""
 
     def read(self) -> Iterator[Rows]:
+        row, line = self.first_row, self.first_line
         if self.size > MAX_RECORD_BYTES:
             fault = Fault(Kind.RECORD_TOO_LARGE, f"{self.size:,} bytes; the rejects file has its start")
-            yield Rows(self.first_row, [fault], lambda _: (read_span(self.path, self.start, 1000), self.first_line))
+            yield Rows(row, [fault], lambda _: (read_span(self.path, self.start, 1000), line))
             return
-        data = read_span(self.path, self.start, self.size)
+        for piece in _pieces(self.path, self.start, self.size):
+            texts = [text for text in piece if not text.isspace()]
+            records = _decode_together(b"".join(texts))
+            if len(records) != len(texts):
+                records = list(map(decode_row, texts))
+            yield Rows(row, records, partial(_original, piece, line))
+            row, line = row + len(texts), line and line + len(piece)
 
-        @cache
-        def rows() -> list[tuple[bytes, int | None]]:
-            lines = enumerate(data.split(b"\n"))
-            return [(line, self.first_line and self.first_line + index) for index, line in lines if line.strip()]
 
-        records: list[Any] = []
+def _pieces(path: Path, start: int, size: int) -> Iterator[list[bytes]]:
+    with io.BytesIO(read_span(path, start, size)) as data:
+        while lines := data.readlines(PIECE_BYTES):
+            yield lines
+
+
+def _decode_together(data: bytes) -> list[Any]:
+    for attempt in (tree_decoder if data.startswith(TREE_PREFIX) else line_decoder, decoder):
         with suppress(ValueError, RecursionError):
-            records = (tree_decoder if data.startswith(TREE_PREFIX) else decoder).decode_lines(data)
-        if len(records) != self.row_count:
-            records = [decode_row(text) for text, _ in rows()]
-        yield Rows(self.first_row, records, lambda position: rows()[position])
+            return attempt.decode_lines(data)
+    return []
+
+
+def _original(piece: list[bytes], first_line: int | None, position: int) -> tuple[bytes, int | None]:
+    index = [index for index, text in enumerate(piece) if not text.isspace()][position]
+    return piece[index].rstrip(b"\r\n"), first_line and first_line + index
 
 
 def looks_like(data: mmap) -> bool:
@@ -65,13 +77,12 @@ def looks_like(data: mmap) -> bool:
 
 def cut(path: Path, data: mmap, workers: int | None, *, rewritten: bool = False) -> list[Block]:
     spans = list(_spans(data))
-    tasks = [spans[index : index + _SPANS_A_TASK] for index in range(0, len(spans), _SPANS_A_TASK)]
-    counts = [count for task in map_blocks(partial(_count, path), tasks, workers, "Scanning") for count in task]
+    counts = map_blocks(partial(_count, path), spans, workers, "Scanning", SCANS_AT_ONCE)
     blocks: list[Block] = []
     row = line = 1
     for (start, size), (rows, lines) in zip(spans, counts, strict=True):
         if rows:
-            blocks.append(LinesBlock(path, start, size, row, rows, None if rewritten else line))
+            blocks.append(LinesBlock(path, start, size, row, None if rewritten else line))
         row, line = row + rows, line + lines
     return blocks
 
@@ -85,10 +96,9 @@ def _spans(data: mmap) -> Iterator[tuple[int, int]]:
         start = end
 
 
-def _count(path: Path, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The rows and the lines in each span: a worker must know its first row to make uids."""
-    counts = []
-    for start, size in spans:
-        lines = [b"unread", b""] if size > MAX_RECORD_BYTES else read_span(path, start, size).split(b"\n")
-        counts.append((sum(map(bool, map(bytes.strip, lines))), len(lines) - 1))
-    return counts
+def _count(path: Path, span: tuple[int, int]) -> tuple[int, int]:
+    """The rows and the lines in a span: a worker must know its first row to make uids."""
+    if span[1] > MAX_RECORD_BYTES:
+        return 1, 1
+    blank = [is_blank for piece in _pieces(path, *span) for is_blank in map(bytes.isspace, piece)]
+    return blank.count(False), len(blank)

@@ -26,7 +26,7 @@ class ParquetBlock:
             with pyarrow.parquet.ParquetFile(self.path, buffer_size=BLOCK_BYTES, pre_buffer=False) as file:
                 for batch in file.iter_batches(self.rows_at_a_time, [self.group], use_threads=False):
                     records = batch.to_pylist()
-                    yield Rows(row, records, partial(_original, records))
+                    yield Rows(row, records, partial(_original, records), has_bytes=True)
                     row += len(records)
         except (pyarrow.ArrowException, OSError, ValueError) as error:
             raise VitkitError(f"{self.path}: cannot read the Parquet data from row {row}: {error}") from None

@@ -1,9 +1,9 @@
 """CSV and TSV. Every cell is text, so an id of 007 keeps its zeros."""
 
 import csv
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from vitkit.runtime.limits import MAX_RECORD_BYTES
 
 _DELIMITERS = ",\t;|"
 _HEADER_SEARCH = 10
+_ROWS_A_PIECE = 200
 _Row = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
@@ -33,13 +34,15 @@ class TableBlock:
 
     def read(self) -> Iterator[Rows]:
         rows = msgspec.msgpack.decode(read_span(self.path, self.start, self.size), type=list[_Row])
+        for start in range(0, len(rows), _ROWS_A_PIECE):
+            piece = rows[start : start + _ROWS_A_PIECE]
+            records = [self._record(cells) for _, cells in piece]
+            yield Rows(self.first_row + start, records, partial(self._original, piece))
 
-        def original(position: int) -> tuple[bytes, int]:
-            line, cells = rows[position]
-            record = self._record(cells)
-            return json.dumps(record if isinstance(record, dict) else cells, ensure_ascii=False).encode(), line
-
-        yield Rows(self.first_row, [self._record(cells) for _, cells in rows], original)
+    def _original(self, piece: list[_Row], position: int) -> tuple[bytes, int]:
+        line, cells = piece[position]
+        record = self._record(cells)
+        return msgspec.json.encode(record if isinstance(record, dict) else cells), line
 
     def _record(self, cells: list[str]) -> Any:
         width = len(self.header)

@@ -1,7 +1,6 @@
 """Lists of messages: LLaVA, ShareGPT, InternVL and Qwen-VL (`conversations`), and OpenAI-style `messages`."""
 
 from functools import lru_cache, partial
-from operator import itemgetter
 from typing import Any
 
 from vitkit.formats.conversation import Draft
@@ -63,20 +62,19 @@ def _read(dialect: str, key: str, record: Record, draft: Draft, remarks: Remarks
         chat = as_list(chat, key)
     if not chat:
         raise Fault(Kind.NO_ANSWER, f"{key} is empty")
-    if not isinstance(chat[0], dict) or not (keys := _message_keys(*chat[0])):
+    if not (isinstance(chat[0], dict) and (keys := _message_keys(*chat[0]))):
         return read_pairs(chat, draft)
     role_key, text_key = keys
     try:
-        roles = tuple(map(itemgetter(role_key), chat))
-        contents = list(map(itemgetter(text_key), chat))
-        has_system, spelling, regular = _check_roles(dialect, role_key, text_key, roles)
+        contents = [message[text_key] for message in chat]
+        has_system, spelling, regular = _check_roles(dialect, keys, tuple([message[role_key] for message in chat]))
     except (KeyError, TypeError):
         _refuse_tool_calls(chat)
         raise Fault(Kind.WRONG_TYPE, f"not every message has text under {role_key!r} and {text_key!r}") from None
     if spelling:
         draft.spell(**spelling)
-    # Most records are plain: nothing but a role and a string in each message, so nothing to remember.
-    if not (regular and sum(map(len, chat)) == 2 * len(chat) and set(map(type, contents)) == {str}):
+    # Where each message is a usual role and a string, there is nothing to remember about single messages.
+    if not (regular and set(map(type, contents)) == {str} and sum(map(len, chat)) == 2 * len(chat)):
         contents = _flatten_all(chat, has_system, USUAL[dialect] | draft.spelling, draft)
     if has_system:
         system = contents.pop(0)
@@ -88,16 +86,14 @@ def _read(dialect: str, key: str, record: Record, draft: Draft, remarks: Remarks
 
 
 @lru_cache(maxsize=256)
-def _message_keys(*keys: str) -> tuple[str, str] | None:
+def _message_keys(*keys: str) -> tuple[str, ...]:
     fields = Fields(keys, {})
     role_key, text_key = fields.find("", "from", "role", "speaker"), fields.find("", "value", "content", "text")
-    return (role_key, text_key) if role_key and text_key else None
+    return (role_key, text_key) if role_key and text_key else ()
 
 
 @lru_cache(maxsize=1024)
-def _check_roles(
-    dialect: str, role_key: str, text_key: str, roles: tuple[Any, ...]
-) -> tuple[bool, dict[str, str], bool]:
+def _check_roles(dialect: str, keys: tuple[str, ...], roles: tuple[Any, ...]) -> tuple[bool, dict[str, str], bool]:
     """Whether a system message leads, how the roles are spelled, and whether they are spelled so throughout."""
     meanings = [_meaning(role) for role in roles]
     has_system = meanings[0] == "system"
@@ -105,7 +101,7 @@ def _check_roles(
         if meaning != (expected := ("user", "assistant")[index % 2]):
             raise Fault(Kind.ROLES_OUT_OF_ORDER, f"message {index + has_system + 1} is from {meaning}, not {expected}")
     names = dict(zip(meanings[:3][::-1], roles[:3][::-1], strict=True))
-    spelled = {"role_key": role_key, "text_key": text_key, **names}
+    spelled = {"role_key": keys[0], "text_key": keys[1], **names}
     spelling = {name: value for name, value in spelled.items() if USUAL[dialect].get(name) != value}
     return has_system, spelling, len(set(roles)) == len(names)
 

@@ -1,0 +1,78 @@
+"""A shortcut for the commonest record: plain LLaVA, with at most one image at an end of its first question.
+
+It takes half the time of the general reader. It repairs and rejects nothing: a record with anything to decide is
+handed back. A property test keeps the two equal.
+"""
+
+from typing import Literal
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from vitkit.formats.conversation import OPENING, split_instruction
+from vitkit.formats.values import to_meta
+from vitkit.runtime.limits import MAX_TURNS
+from vitkit.tree import PLACEHOLDER, ROOT, VERSION, Tree, Turn
+
+_CLOSING = f"\n{PLACEHOLDER}"
+_USUAL: dict[str, str] = {}
+
+
+class _Message(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    role: Literal["human", "gpt"] = msgspec.field(name="from")
+    value: str
+
+
+class PlainRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    conversations: list[_Message]
+    id: str | int | UnsetType = UNSET
+    image: str | UnsetType = UNSET
+    model: str | UnsetType = UNSET  # the text-only rows of the LLaVA-1.5 mixture have it
+
+
+line_decoder = msgspec.json.Decoder(PlainRecord)
+array_decoder = msgspec.json.Decoder(list[PlainRecord])
+
+
+def read_plain(record: PlainRecord, uid: str, source: str, root: str, instructions: tuple[str, ...]) -> Tree | None:
+    chat, image, identifier, spelling = record.conversations, record.image, record.id, _USUAL
+    if not 0 < len(chat) <= 2 * MAX_TURNS or len(chat) % 2 or identifier == "":
+        return None
+    first = chat[0].value
+    if image is not UNSET:
+        if not image.strip() or image[0] == "[":
+            return None
+        if first.startswith(OPENING):
+            first = first.removeprefix(OPENING)
+            if first[:1].isspace():
+                return None
+        elif first.endswith(_CLOSING):
+            first, spelling = first.removesuffix(_CLOSING), {"before": "", "after": _CLOSING}
+            if first[-1:].isspace():
+                return None
+        else:
+            return None
+
+    turns: list[Turn] = []
+    messages, follows = iter(chat), ROOT
+    for question in messages:
+        answer = next(messages)
+        user, assistant = question.value if turns else first, answer.value
+        if question.role != "human" or answer.role != "gpt" or not user.strip() or not assistant.strip():
+            return None
+        if ("<" in user or "<" in assistant) and (image or _names_image(user + assistant)):
+            return None
+        turns.append(Turn(user, assistant, follows, follows))
+        follows += 1
+
+    if follows and (spacing := split_instruction(turns, instructions)):
+        spelling = spelling | spacing
+    if type(identifier) is int:
+        spelling = {"id": "integer"} | spelling
+    meta = "" if record.model is UNSET else to_meta({"model": record.model})
+    identifier = "" if identifier is UNSET else str(identifier)
+    return Tree(VERSION, uid, identifier, source, "", root, [image] if image else [], turns, spelling, meta)
+
+
+def _names_image(text: str) -> bool:
+    return PLACEHOLDER in text or "</img>" in text
