@@ -5,6 +5,7 @@ import json
 import random
 import textwrap
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,8 +83,8 @@ def write_array(path: Path, rows: Iterator[Record]) -> Path:
     return path
 
 
-def with_images(folder: Path, count: int) -> Path:
-    """A mixture whose every record has its own JPEG file, of about 200 kB."""
+def with_images(folder: Path, count: int, *, text_only: bool = False) -> Path:
+    """A mixture in which each record has its own JPEG file, of about 200 kB. `text_only` keeps the chats with none."""
     path = folder / f"images-{count}" / "llava.json"
     if not path.exists():
         rng = np.random.default_rng(0)
@@ -93,8 +94,8 @@ def with_images(folder: Path, count: int) -> Path:
             pixels = rng.normal(128, 42, (480, 640, 3)).clip(0, 255).astype(np.uint8)
             Image.fromarray(pixels).save(buffer, "JPEG", quality=int(rng.integers(86, 94)))
             jpegs.append(buffer.getvalue())
-        rows = [row for row in records(count * 11 // 10, seed=1) if "image" in row][:count]
-        for number, row in enumerate(rows):
+        rows = list(records(count, seed=1) if text_only else islice(records(count * 11 // 10, seed=1), count))
+        for number, row in enumerate(row for row in rows if "image" in row):
             (image := path.parent / row["image"]).parent.mkdir(parents=True, exist_ok=True)
             image.write_bytes(jpegs[number % len(jpegs)])
         write_array(path, iter(rows))

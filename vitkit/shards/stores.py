@@ -13,7 +13,6 @@ from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.files import StrPath
 from vitkit.shards.manifest import MANIFEST, Manifest, decode_manifest, load_manifest
 
-
 Read = Callable[[int, int], bytes]
 """Called with a size and a start, like `os.pread`."""
 

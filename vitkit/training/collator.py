@@ -47,7 +47,7 @@ class TreeCollator:
         self.tokenizer = TreeTokenizer(processor, self.config, append_eos=append_eos)
         self.max_length = length_limit(self.config, max_length)
         self.answer_logits_only = answer_logits_only
-        self._pad_id: int = processor.tokenizer.pad_token_id or processor.tokenizer.eos_token_id or 0
+        self._pad_id: int = processor.tokenizer.pad_token_id or 0  # padding is masked, so any id would do
 
     def __call__(self, samples: Sequence[Sample | None]) -> ModelInputs:
         return self.inputs(self.lay_out([piece for sample in samples if sample for piece in self.pieces(sample)]))
