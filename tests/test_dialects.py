@@ -25,6 +25,7 @@ ONE_IMAGE = {
     "pairs": {"conversation": [{"human": "<image>Q", "assistant": "A"}], "image": "a.jpg"},
     "cauldron": {"texts": [{"user": "Q", "assistant": "A", "source": "x"}], "images": ["a.jpg"]},
     "flat": {"Question": "Q", "Answer": "A", "image_name": "a.jpg"},
+    "float id": {"id": 7.0, "question": "Q", "answer": "A", "image": "a.jpg"},
     "pope": {"question_id": 1, "text": "Q", "label": "A", "image": "a.jpg"},
     "null columns": {"messages": None, "video": None, "tools": "", **chat("<image>\nQ", "A", image="a.jpg")},
 }
@@ -154,6 +155,7 @@ def nested(levels):
         (chat("Q", " \n"), "empty-answer"),
         (chat("Q", None), "empty-answer"),
         (chat("", "A"), "empty-question"),
+        ({"question": "", "answer": "A", "image": "a.jpg"}, "empty-question"),
         (chat("Q"), "no-answer"),
         (chat(), "no-answer"),
         ({"question_id": 1, "text": "Q", "image": "a.jpg"}, "no-answer"),
@@ -189,7 +191,15 @@ def test_rejected_by_name_and_kept_whole(record, kind):
 
 @pytest.mark.parametrize(
     "change",
-    [{"parent": 1}, {"follows": 5}, {"user": "<image>"}, {"images": ["a.jpg"]}, {"assistant": ""}, {"colour": "red"}],
+    [
+        {"parent": 1},
+        {"follows": 5},
+        {"user": "<image>"},
+        {"images": ["a.jpg"]},
+        {"assistant": ""},
+        {"colour": "red"},
+        {"meta": "[1]"},
+    ],
 )
 def test_an_edited_tree_that_breaks_the_rules_is_rejected(change):
     convert([chat("Q", "A", "R", "B")])

@@ -35,6 +35,7 @@ def test_messages_come_back_equal():
     records = [record for record in ONE_IMAGE.values() if record.get("messages")] + [
         messages([text, text, picture], "A", "plain", [text], [text, {"type": "image", "image": "b.jpg"}], 4),
         flagged,
+        messages([picture | {"alt": "<image>"}, text], "A"),
     ]
     assert there_and_back(records, "messages") == records
 

@@ -46,6 +46,8 @@ class Draft(Struct, gc=False):
     spelling: dict[str, str]
     """Shared between records: replace it, never change it."""
     unknown: Record
+    has_placeholders: bool
+    """Whether the dialect expects them, so that a missing one is a repair."""
     marks: dict[int, dict[str, Any]] | None = None
     """Further fields of `Turn`, by turn."""
 
@@ -128,7 +130,8 @@ def _place_images(draft: Draft, remarks: Remarks) -> None:
     on_root = _lift_to_root(draft)
     if on_root == placeholders:
         if on_root < len(images):
-            remarks.append((Kind.MISSING_PLACEHOLDER, images[-1]))
+            if draft.has_placeholders:
+                remarks.append((Kind.MISSING_PLACEHOLDER, images[-1]))
             draft.spelling = {key: value for key, value in draft.spelling.items() if key not in ("before", "after")}
         return
     if any(PLACEHOLDER in answer for answer in texts[1::2]):

@@ -35,7 +35,7 @@ class Exporter:
             chat = list(self._messages(tree, path, lines, trained, style, own))
             trained.update(path)
             record: Record = {}
-            if tree.id:
+            if tree.id and style.get("id_key", "id") not in unknown:
                 exact = style.get("id") == "integer" and tree.id.removeprefix("-").isdecimal()
                 record[style.get("id_key", "id")] = int(tree.id) if exact else tree.id
             if images and style["images_key"]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from msgspec import Raw
+
 from vitkit.formats.conversation import Draft
 from vitkit.formats.dialects import ALIASES, DIALECTS
 from vitkit.formats.dialects.base import FOLLOW_UP_KEY, Fields, Read, is_set
@@ -44,7 +46,7 @@ class Shape:
 
     def draft(self, record: Record, remarks: Remarks) -> tuple[str, Draft]:
         """The record's id, and its content."""
-        draft = Draft([], [], "", self.spelling, {})
+        draft = Draft([], [], "", self.spelling, {}, self.dialect in USUAL)
         if self.unknown:
             draft.unknown = {key: record[key] for key in self.unknown}
             self._read_unknown(record, draft)
@@ -64,12 +66,12 @@ class Shape:
             identifier = str(identifier)
             draft.spell(id="integer")
         elif self.id_key and not (identifier and type(identifier) is str):
-            draft.unknown[self.id_key], identifier = identifier, ""
+            draft.unknown[self.id_key] = identifier
+            is_number = isinstance(identifier, Raw | float)  # pandas turns a column of ids with a gap into 1.0, 2.0
+            identifier = as_text(identifier, "id").removesuffix(".0") if is_number else ""
         self.read(record, draft, remarks)
         if self.may_name_image and not draft.images:
             self._refuse_unmapped_image(record, draft)
-        if draft.images and self.dialect not in USUAL and "<" not in "".join(draft.texts[0::2]) and draft.texts:
-            draft.texts[0] = "<image>\n" * len(draft.images) + draft.texts[0]  # these dialects need no placeholder
         return identifier, draft
 
     def _read_unknown(self, record: Record, draft: Draft) -> None:

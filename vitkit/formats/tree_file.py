@@ -57,5 +57,7 @@ def check_tree(tree: Tree) -> None:
                 raise Fault(Kind.BAD_TREE, f"turn {index} cannot have turn {turn.parent} as its parent")
         if (turn.images or "<" in turn.user) and turn.user.count(PLACEHOLDER) != len(turn.images):
             raise Fault(Kind.BAD_TREE, f"the placeholders of turn {index} do not match its {len(turn.images)} images")
+        if turn.meta:
+            from_meta(turn.meta)
         if not turn.assistant.strip():
             raise Fault(Kind.NO_ANSWER, f"turn {index}")

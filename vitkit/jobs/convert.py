@@ -71,7 +71,7 @@ def convert(
     output = Path(output or _default_name(paths) + _SUFFIXES[to])
     if output.name.endswith((".csv", ".tsv", ".parquet")):
         raise VitkitError(f"{output}: vitkit writes JSON; name the output .json or .jsonl")
-    refuse_clash(output, lambda path: (to == "tree" and is_tree_file(path)) or is_export(path), source.files)
+    refuse_clash(output, lambda path: is_tree_file(path) or is_export(path), source.files)
 
     base = output.name.removesuffix(".gz").removesuffix(".jsonl").removesuffix(".json")
     with staging(output.parent, output.name) as stage:

@@ -41,7 +41,7 @@ def map_blocks(
     keep_freed_memory()
     tasks = [blocks[start : start + at_once] for start in range(0, len(blocks), at_once)]
     processes, run = min(worker_count(workers), len(tasks)), partial(_each, work)
-    results = _in_processes(run, tasks, processes) if processes > 1 else map(run, tasks)
+    results = _in_processes(run, tasks, processes) if processes > 1 else (run(task) for task in tasks)
     return track(chain.from_iterable(results), stage, len(blocks))
 
 
@@ -51,7 +51,7 @@ def blocks_in_flight(workers: int) -> int:
 
 
 def _each(work: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
-    return list(map(work, blocks))
+    return [work(block) for block in blocks]  # not `map`: a stray StopIteration would end it early, in silence
 
 
 def _in_processes(work: Callable[[T], R], blocks: Sequence[T], processes: int) -> Iterator[R]:

@@ -27,7 +27,7 @@ def bind(fields: Fields) -> tuple[Read, dict[str, str]] | None:
 
     def read(record: Record, draft: Draft, remarks: Remarks) -> None:
         if question is None:
-            raise Fault(Kind.EMPTY_QUESTION, f"the record has only {', '.join(record)}")
+            raise Fault(Kind.EMPTY_QUESTION)
         asked, given = as_text(record[question], question), record[answer]
         if isinstance(given, list):
             draft.unknown[answer] = given

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from vitkit.formats.values import Embedded, Record, as_text, from_meta
+from vitkit.formats.values import Record, as_text, from_meta
 from vitkit.runtime.faults import Fault, Kind
 from vitkit.tree import PLACEHOLDER
 
@@ -60,10 +60,14 @@ def image_part_of(spelling: dict[str, str]) -> Record:
     return from_meta(spelling.get("image_part", "")) or {"type": "image"}
 
 
-def fill(content: Any, images: Iterator[str | Embedded]) -> Any:
+def fill(content: Any, images: Iterator[str]) -> Any:
     """Put image references back where `flatten` blanked them."""
     if isinstance(content, list):
         return [fill(part, images) for part in content]
     if isinstance(content, dict) and content.get("type") not in _TEXT_TYPES:
-        return {key: next(images) if value == PLACEHOLDER else fill(value, images) for key, value in content.items()}
+        for key in _REFERENCE_KEYS:
+            if isinstance(value := content.get(key), dict):
+                return content | {key: fill(value, images)}
+            if value == PLACEHOLDER:
+                return content | {key: next(images, value)}
     return content
