@@ -1,10 +1,13 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 import vitkit
+from tests.endpoint_server import ChatServer
 from tests.helpers import chat, image, write_json
 from tests.hub_server import Hub, serving
 from vitkit.jobs.scenes import write_scenes
@@ -72,3 +75,18 @@ def hub(tmp_path, monkeypatch):
         for name, value in {**settings, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_DISABLE_TELEMETRY": "1"}.items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture
+def endpoint():
+    with serving(ChatServer()) as server:
+        yield server
+
+
+@pytest.fixture
+def page():
+    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not browser and not os.environ.get("CI"):
+        pytest.skip("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=browser).new_page()

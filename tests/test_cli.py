@@ -135,6 +135,6 @@ def test_the_workflow_recipe_stops_before_push_if_validate_fails(hub, tmp_path):
 
 def test_the_docs_name_every_command_fault_and_public_name():
     docs = "".join(path.read_text() for path in (REPOSITORY / "docs").glob("*.md"))
-    names = [f"vitkit {command.callback.__name__}" for command in app.registered_commands]
+    names = [f"vitkit {command.name}" for command in app.registered_commands]
     names += [f"`{kind.slug}`" for kind in Kind] + [f"`{name}" for name in dir(vitkit)]
     assert [name for name in names if name not in docs] == []

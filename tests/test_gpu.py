@@ -7,6 +7,7 @@ import vitkit
 from tests import families
 from tests.samples import varied_batch
 from tests.test_collator import assert_trees_equal_paths, gradients
+from tests.test_validate import saved
 
 pytestmark = pytest.mark.gpu
 
@@ -34,7 +35,13 @@ def test_flex_attention_gives_the_same_gradients(name):
 
 @pytest.mark.parametrize("name", [None, "qwen2_5_vl", "gemma3"])
 def test_validate_in_bf16(name, scene_shards):
-    for part in families.build(name) if name else ():
-        part.save_pretrained("model")
-    report = vitkit.validate(scene_shards, train_steps=30, model=name and "model")
+    report = vitkit.validate(scene_shards, train_steps=30, model=name and saved(name))
     assert (report.passed, report.training.device) == (True, "cuda:0")
+
+
+@pytest.mark.parametrize("decode", ["greedy", "geass", "vcd"])
+@pytest.mark.parametrize("name", ["llava", "qwen2_5_vl", "gemma3"])
+def test_eval_in_bf16(name, decode, scene_shards):
+    options = {"protocol": "latin", "decode": decode, "limit": 2, "max_new_tokens": 4, "caption_tokens": 4}
+    report = vitkit.evaluate(scene_shards, saved(name), device="cuda", **options)
+    assert vitkit.score(report.output).metrics == report.metrics

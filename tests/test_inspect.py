@@ -1,10 +1,9 @@
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import vitkit
 from tests.helpers import chat, cli, image, kinds, snapshot, write_json
@@ -69,15 +68,6 @@ def test_users_text_stays_text_in_the_terminal():
     source = write_json("[red]a\x1b.json", [chat(HOSTILE, "A", id="\x1b]0;x\x07"), {HOSTILE: 1}])
     printed = cli("inspect", source, "--show", 1).stderr
     assert "[bold red]x[/] \\x1b[2J" in printed and "\x1b" not in printed and "\x07" not in printed
-
-
-@pytest.fixture
-def page():
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not browser and not os.environ.get("CI"):
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=browser).new_page()
 
 
 def test_the_page_in_a_browser(page, tmp_path):

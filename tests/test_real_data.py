@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import vitkit
-from tests.helpers import convert, kinds
+from tests.helpers import convert, kinds, write_json
 from tests.test_shard import assert_stock_readers_return_everything
 
 
@@ -42,3 +42,46 @@ def test_vqa_rad_through_stock_readers(real_data, tmp_path):
     source = real_data / "vqa-rad/llava.json"
     assert vitkit.shard(source, depth_dist="geometric").ok
     assert_stock_readers_return_everything(source, tmp_path / "shards", tmp_path / "cache")
+
+
+def test_published_pope(real_data):
+    pope = real_data / "pope"
+    answers, options = (
+        pope / "answers/llava-v1.5-13b.jsonl",
+        {"benchmark": "pope", "questions": pope / "llava_pope_test.jsonl"},
+    )
+    report = vitkit.score(answers, gold=pope / "labels-e3e3926", **options)
+    assert round(report.score, 2) == 85.95
+    for split, (tp, fp, fn) in {
+        "random": (1182, 31, 318),
+        "popular": (1182, 59, 318),
+        "adversarial": (1182, 117, 318),
+    }.items():
+        assert report.metrics[f"f1/category={split}"] == pytest.approx(200 * tp / (2 * tp + fp + fn))
+    others = [pope / "labels-e3e3926" / f"coco_pope_{split}.json" for split in ("popular", "adversarial")]
+    for gold in ([pope / "labels-head"], [pope / "labels-head", *others]):
+        with pytest.raises(vitkit.DataError, match="not in the gold"):
+            vitkit.score(answers, gold=gold, **options)
+
+
+def test_published_mme(real_data):
+    metrics = vitkit.score(real_data / "mme/LaVIN", benchmark="mme").metrics
+    assert (round(metrics["perception"], 2), round(metrics["cognition"], 2)) == (963.61, 249.64)
+
+
+def test_published_scienceqa(real_data):
+    folder = real_data / "scienceqa"
+    report = vitkit.score(
+        folder / "answers/llava-v1.5-13b_result.json", benchmark="scienceqa-img", gold=folder / "llava_test_CQM-A.json"
+    )
+    assert (report.score, report.metrics["all"]) == pytest.approx((100 * 1445 / 2017, 100 * 3155 / 4241))
+
+
+def test_hallusionbenchs_groups(real_data):
+    gold = real_data / "hallusionbench/HallusionBench.json"
+    rows = [row | {"model_prediction": ("no", "yes")[int(row["gt_answer"])]} for row in json.loads(gold.read_text())]
+    rows[300]["model_prediction"] = "unsure"
+    metrics = vitkit.score(write_json("a.json", rows), benchmark="hallusionbench", gold=gold).metrics
+    assert [metrics[name] for name in ("aAcc", "qAcc", "fAcc")] == pytest.approx(
+        [100 - 100 / n for n in (1129, 455, 346)]
+    )

@@ -116,7 +116,7 @@ def test_the_scores_show_learning_and_the_model_can_be_kept(scene_shards):
 def test_visual_contribution_is_per_answer_token():
     seen = [TurnScore(0, 0, 0, 2, 1.0, 2), TurnScore(1, 0, 0, 2, 3.0, 0)]
     mismatched = [TurnScore(0, 0, 0, 2, 3.0, 0), TurnScore(1, 0, 0, 2, 7.0, 0)]
-    gain = by_depth(seen, seen, mismatched, seed=0)[0].visual_contribution
+    gain = by_depth(seen, seen, mismatched)[0].visual_contribution
     assert (gain.low, gain.mean, gain.high) == (1.0, 1.5, 2.0)
 
 

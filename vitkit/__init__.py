@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from vitkit.jobs.convert import convert as convert
     from vitkit.jobs.convert import resample as resample
     from vitkit.jobs.demo import demo as demo
+    from vitkit.jobs.evaluate import evaluate as evaluate
     from vitkit.jobs.inspect import inspect as inspect
+    from vitkit.jobs.orderings import orderings as orderings
     from vitkit.jobs.push import push as push
+    from vitkit.jobs.score import score as score
     from vitkit.jobs.shard import shard as shard
     from vitkit.jobs.validate import validate as validate
     from vitkit.runtime.errors import DataError as DataError
@@ -31,6 +34,9 @@ _MODULES = {
     "shard": "jobs.shard",
     "validate": "jobs.validate",
     "push": "jobs.push",
+    "orderings": "jobs.orderings",
+    "evaluate": "jobs.evaluate",
+    "score": "jobs.score",
     "demo": "jobs.demo",
     "open_shards": "shards.read",
     "Sample": "shards.read",

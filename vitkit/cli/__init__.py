@@ -9,9 +9,12 @@ import typer
 
 from vitkit.cli.convert import convert
 from vitkit.cli.demo import demo
+from vitkit.cli.evaluate import evaluate
 from vitkit.cli.inspect import inspect
+from vitkit.cli.orderings import orderings
 from vitkit.cli.push import push
 from vitkit.cli.resample import resample
+from vitkit.cli.score import score
 from vitkit.cli.shard import shard
 from vitkit.cli.validate import validate
 
@@ -22,8 +25,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, inspect, convert, resample, shard, validate, push):
-    app.command()(command)
+for command in (demo, inspect, convert, resample, shard, validate, push, orderings, evaluate, score):
+    app.command("eval" if command is evaluate else command.__name__)(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,10 +1,9 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import vitkit
-from vitkit.cli.options import Json, NewDepth, Seed, Sources, TextOnly, Workers, with_reading_options
+from vitkit.cli.options import Html, Json, NewDepth, Seed, Sources, TextOnly, Workers, with_reading_options
 from vitkit.formats.options import Reading
 
 
@@ -12,7 +11,7 @@ from vitkit.formats.options import Reading
 def inspect(
     *,
     sources: Sources = None,
-    html: Annotated[Path | None, Option(metavar="FILE", help="Also write one self-contained page.")] = None,
+    html: Html = None,
     show: Annotated[
         list[str] | None, Option(metavar="ROW|ID", help="Draw this record, by row, FILE:ROW, id or uid. Repeatable.")
     ] = None,

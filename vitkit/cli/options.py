@@ -1,6 +1,7 @@
 """Options that several commands share, so that they read alike everywhere."""
 
 import inspect
+import json
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -22,6 +23,31 @@ Epoch = Annotated[int, Option(metavar="N", help="Each epoch gives another draw."
 TextOnly = Annotated[bool, Option("--resample-text-only", help="Also resample conversations that have no image.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Processes to use. Default: all cores.")]
 Json = Annotated[bool, Option("--json", help="Print one summary object on stdout.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Also write one self-contained page.")]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+ImageOptions = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=JSON", help="Set an image processor option, as in do_image_splitting=false. Repeatable."),
+]
+MaxGroup = Annotated[int, Option(metavar="N", help="Split groups of more questions than this.")]
+BenchmarkName = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="accuracy (the default), exact-match, vqav2, gqa, vizwiz, scienceqa-img, textvqa, pope, mme, mmbench, "
+        "llava-bench, ai2d, ok-vqa, st-vqa or hallusionbench.",
+    ),
+]
+Gold = Annotated[list[str] | None, Option(metavar="PATH", help="A file or folder of right answers. Repeatable.")]
+By = Annotated[list[str] | None, Option(metavar="FIELD", help="Break the figures down by this field. Repeatable.")]
+Judge = Annotated[
+    str | None, Option(metavar="URL", help="The judge's OpenAI-compatible base URL. Its key is VITKIT_JUDGE_API_KEY.")
+]
+JudgeModel = Annotated[str | None, Option(metavar="NAME", help="The judge's model.")]
+Submission = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Write the benchmark's submission file. Default: only if there is no gold."),
+]
 
 
 def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
@@ -29,6 +55,14 @@ def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
     if not all(equals for _, equals, _ in split):
         raise BadParameter("write NAME=VALUE", param_hint=flag)
     return {name.strip(): value.strip() for name, _, value in split}
+
+
+def json_pairs(given: list[str] | None, flag: str) -> dict[str, object]:
+    spelled = {"True": "true", "False": "false"}
+    try:
+        return {name: json.loads(spelled.get(text, text)) for name, text in pairs(given, flag).items()}
+    except ValueError as error:
+        raise BadParameter(f"a value is not JSON: {error}", param_hint=flag) from None
 
 
 def _reading(

@@ -11,9 +11,11 @@ from vitkit.runtime.ledger import Finding
 
 if TYPE_CHECKING:
     from vitkit.jobs.convert import ConvertReport
+    from vitkit.jobs.orderings import OrderingsReport
     from vitkit.jobs.push import PushReport
     from vitkit.jobs.shard import ShardReport
     from vitkit.jobs.source import DataReport
+    from vitkit.runtime.bootstrap import Estimate
 
 _STYLES = {"rejected": "bold red", "repaired": "yellow", "noted": "cyan"}
 _FILES_LISTED = 12
@@ -28,6 +30,12 @@ def size(amount: float) -> str:
     while amount >= 1000 and unit < 4:
         amount, unit = amount / 1000, unit + 1
     return f"{amount:.{bool(unit):d}f} {('B', 'kB', 'MB', 'GB', 'TB')[unit]}"
+
+
+def interval(figure: "Estimate | None", form: str) -> str:
+    if figure is None:
+        return "n/a"
+    return f"{figure.mean:{form}}" + ("" if figure.low is None else f" ({figure.low:{form}}, {figure.high:{form}})")
 
 
 def say(console: Console, text: str | Text, style: str = "") -> None:
@@ -92,6 +100,16 @@ def show_sharded(console: Console, report: "ShardReport") -> None:
     )
     shards = f"{counted(report.shards, 'shard')}, {size(report.bytes)}"
     return say(console, f"Wrote {report.output} ({report.split}): {contents} in {shards}", "green")
+
+
+def show_orderings(console: Console, report: "OrderingsReport") -> None:
+    show_ledger(console, report, "groups")
+    if not report.output:
+        return say(console, "Nothing was written.", "bold red")
+    if report.tied:
+        say(console, f"{counted(report.tied, 'question')} stay behind an earlier one that they depend on")
+    contents = f"{counted(report.orderings, 'ordering')} of {counted(report.turns, 'question')}"
+    return say(console, f"Wrote {report.output}: {contents}, which take {report.answers_needed:,} answers", "green")
 
 
 def show_pushed(console: Console, report: "PushReport") -> None:

@@ -1,11 +1,10 @@
-import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Option
 
 import vitkit
-from vitkit.cli.options import Json, Seed, ShardFolder, Workers, pairs
+from vitkit.cli.options import Device, ImageOptions, Json, Seed, ShardFolder, Workers, json_pairs
 
 
 def validate(
@@ -14,7 +13,7 @@ def validate(
     model: Annotated[
         str | None, Option(metavar="ID", help="A Hub model or folder to rehearse with. Default: an embedded tiny one.")
     ] = None,
-    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     split: Annotated[str | None, Option(metavar="NAME", help="The split to train on. Default: train.")] = None,
     max_length: Annotated[int | None, Option(metavar="N", help="Tokens in a row. Default: the model's limit.")] = None,
     batch_size: Annotated[
@@ -23,10 +22,7 @@ def validate(
     held_out: Annotated[
         int | None, Option(metavar="N", help="Samples to score on. Default: 64; 4 for --model on a CPU.")
     ] = None,
-    image_option: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=JSON", help="Set an image processor option, as in do_image_splitting=false. Repeatable."),
-    ] = None,
+    image_option: ImageOptions = None,
     append_eos: Annotated[
         bool, Option("--append-eos", help="Close answers with EOS where the chat template has no end-of-turn token.")
     ] = False,
@@ -41,11 +37,7 @@ def validate(
     """
     from vitkit.cli import terminal, verdict
 
-    try:
-        given = pairs(image_option, "--image-option")
-        options = {name: json.loads({"True": "true", "False": "false"}.get(text, text)) for name, text in given.items()}
-    except ValueError as error:
-        raise BadParameter(f"a value is not JSON: {error}", param_hint="--image-option") from None
+    options = json_pairs(image_option, "--image-option")
     terminal.run(
         lambda: vitkit.validate(
             shards,

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from vitkit.cli.summaries import counted, say, show_findings
+from vitkit.cli.summaries import counted, interval, say, show_findings
 from vitkit.cli.terminal import safe
 from vitkit.training.results import Preflight, Training
 
@@ -92,13 +92,12 @@ def _show_training(console: Console, training: Training) -> None:
     for name in ("depth", "turns", "loss", "accuracy %", "visual contribution (95%)"):
         table.add_column(name, justify="right")
     for score in training.scores:
-        gain = score.visual_contribution
         table.add_row(
             score.depth,
             f"{score.turns:,}",
             f"{score.loss_before:.2f} → {score.loss_after:.2f}",
             f"{score.accuracy_before:.1f} → {score.accuracy_after:.1f}",
-            f"{gain.mean:+.3f} ({gain.low:+.3f}, {gain.high:+.3f})" if gain else "n/a",
+            interval(score.visual_contribution, "+.3f"),
         )
     return console.print(table, "")
 

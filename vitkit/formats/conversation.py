@@ -59,15 +59,17 @@ class Draft(Struct, gc=False):
         self.marks.setdefault(turn, {}).update(fields)
 
 
-def build_turns(draft: Draft, remarks: Remarks) -> list[Turn]:
+def build_turns(draft: Draft, remarks: Remarks, needs_answers: bool) -> list[Turn]:
     """Check and chain the draft's turns. Afterwards `draft.images` holds the root's images alone."""
     texts = draft.texts
     if len(texts) > 2 * MAX_TURNS + 1:
         raise Fault(Kind.TOO_MANY_TURNS, f"{len(texts) // 2:,} turns")
+    if len(texts) % 2 and not needs_answers:
+        texts.append("")
     if len(texts) < 2:
         raise Fault(Kind.NO_ANSWER)
     if not all(map(str.strip, texts)):
-        _refuse_empty(draft)
+        _refuse_empty(draft, needs_answers)
     _place_images(draft, remarks)
     if len(texts) % 2:
         draft.unknown["unanswered_question"] = texts.pop()
@@ -106,9 +108,9 @@ def split_instruction(turns: list[Turn], known: tuple[str, ...]) -> dict[str, st
     return None if (gap, tail) == ("\n", "") else {"gap": gap, "tail": tail}
 
 
-def _refuse_empty(draft: Draft) -> None:
+def _refuse_empty(draft: Draft, needs_answers: bool) -> None:
     for index, text in enumerate(draft.texts):
-        if not text.strip():
+        if not text.strip() and (needs_answers or index % 2 == 0):
             raise Fault(Kind.EMPTY_ANSWER if index % 2 else Kind.EMPTY_QUESTION, f"turn {index // 2 + 1}")
 
 

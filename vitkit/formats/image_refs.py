@@ -2,6 +2,7 @@
 
 import os
 import re
+from base64 import b64decode
 from collections.abc import Sequence
 from urllib.parse import unquote
 
@@ -25,6 +26,13 @@ def is_url(reference: str) -> bool:
 
 def is_data_uri(reference: str) -> bool:
     return reference.startswith("data:")
+
+
+def decode_uri(uri: str) -> bytes:
+    try:
+        return b64decode(uri.partition(";base64,")[2] + "==")
+    except ValueError:
+        raise Fault(Kind.BROKEN_IMAGE, "the data URI is not valid base64") from None
 
 
 def content_name(data: bytes) -> str:

@@ -24,6 +24,8 @@ class Reading:
     """Merge the records about one image into one tree."""
     follow_ups: bool = True
     """Keep a turn whose wording leans on the one before under that turn."""
+    needs_answers: bool = True
+    """Reject a question that has no answer. Evaluation turns this off."""
     split: str | None = None
     """Which split to read from a shard folder that has several."""
     max_rejects: int | str = 0

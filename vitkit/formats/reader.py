@@ -110,9 +110,11 @@ class _Reader:
         if shape is None:
             if is_tree(record):
                 return self._adopt(to_tree(record))
-            shape = self.shapes[keys] = shape_of(record, self.reading.dialect, self.reading.fields)
+            shape = self.shapes[keys] = shape_of(
+                record, self.reading.dialect, self.reading.fields, self.reading.needs_answers
+            )
         identifier, draft = shape.draft(record, remarks)
-        turns = build_turns(draft, remarks)
+        turns = build_turns(draft, remarks, self.reading.needs_answers)
         if len(turns) > 1 and (spacing := split_instruction(turns, self.instructions)):
             draft.spell(**spacing)
         meta = to_meta(draft.unknown) if draft.unknown else ""
@@ -122,7 +124,7 @@ class _Reader:
     def _adopt(self, tree: Tree) -> Tree:
         """Take in a stored tree. In memory its image root is absolute."""
         self.met_trees = True
-        check_tree(tree)
+        check_tree(tree, self.reading.needs_answers)
         if self.reading.images is not None:
             tree.image_root = self.image_root
         else:

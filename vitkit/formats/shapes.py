@@ -107,11 +107,11 @@ def check_choices(dialect: str | None, mapping: Mapping[str, str]) -> None:
             raise VitkitError(f"--map has no field {role!r}; choose from {', '.join(ROLES)}")
 
 
-def shape_of(record: Record, chosen: str | None, mapping: Mapping[str, str]) -> Shape:
+def shape_of(record: Record, chosen: str | None, mapping: Mapping[str, str], needs_answer: bool = True) -> Shape:
     """The shape of records with these keys. A key whose value is null counts as absent."""
     present = [key for key, value in record.items() if value is not None]
     for dialect in _candidates(chosen, mapping):
-        fields = Fields(present, mapping)
+        fields = Fields(present, mapping, needs_answer)
         id_key = fields.claim("id", *_ID_KEYS)
         images_key = fields.claim("image", *IMAGE_KEYS)
         system_key = fields.claim("system", "system", "system_prompt", "system_message")

@@ -30,7 +30,7 @@ def refuse_newer(version: object, what: str) -> None:
         raise VitkitError(f"this is {what} format version {version}, and this vitkit reads {VERSION}; upgrade vitkit")
 
 
-def check_tree(tree: Tree) -> None:
+def check_tree(tree: Tree, needs_answers: bool = True) -> None:
     """Raise a Fault unless the tree is fit to train on."""
     turns = tree.turns
     if tree.version != VERSION:
@@ -59,5 +59,5 @@ def check_tree(tree: Tree) -> None:
             raise Fault(Kind.BAD_TREE, f"the placeholders of turn {index} do not match its {len(turn.images)} images")
         if turn.meta:
             from_meta(turn.meta)
-        if not turn.assistant.strip():
+        if needs_answers and not turn.assistant.strip():
             raise Fault(Kind.NO_ANSWER, f"turn {index}")

@@ -17,7 +17,7 @@ from vitkit.formats.tree_file import TREE_SUFFIX
 from vitkit.formats.unpacking import Unpacker
 from vitkit.formats.values import encoder
 from vitkit.jobs.outputs import REJECTS_SUFFIX, is_export, is_tree_file, stamp_export
-from vitkit.jobs.paths import Sources, as_paths, stem
+from vitkit.jobs.paths import Sources, as_paths, default_name
 from vitkit.jobs.source import DataReport, Source
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.faults import Kind, Remarks
@@ -68,7 +68,7 @@ def convert(
     depth = Depth.parse(depth_dist, seed=seed, text_only=resample_text_only) if depth_dist else None
     paths = as_paths(sources)
     source = Source(paths, reading or Reading(), workers)
-    output = Path(output or _default_name(paths) + _SUFFIXES[to])
+    output = Path(output or default_name(paths) + _SUFFIXES[to])
     if output.name.endswith((".csv", ".tsv", ".parquet")):
         raise VitkitError(f"{output}: vitkit writes JSON; name the output .json or .jsonl")
     refuse_clash(output, lambda path: is_tree_file(path) or is_export(path), source.files)
@@ -120,7 +120,7 @@ def resample(
     return convert(
         paths,
         "tree",
-        output or _default_name(paths) + _RESAMPLED,
+        output or default_name(paths) + _RESAMPLED,
         depth_dist=depth_dist,
         seed=seed,
         epoch=epoch,
@@ -128,10 +128,6 @@ def resample(
         reading=reading,
         workers=workers,
     )
-
-
-def _default_name(paths: list[Path]) -> str:
-    return stem(paths[0]) if len(paths) == 1 and paths[0].exists() else stem(Path())
 
 
 def _image_base(source: Source, to: str, output: Path) -> str:

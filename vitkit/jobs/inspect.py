@@ -18,11 +18,12 @@ from vitkit.formats.conflicts import comparable
 from vitkit.formats.options import Reading
 from vitkit.formats.values import Embedded
 from vitkit.jobs.image_probe import missing_images_advice
+from vitkit.jobs.inspect_page import write_inspect_page
 from vitkit.jobs.paths import Sources, as_paths
 from vitkit.jobs.source import DataReport, Source
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.faults import Kind, Remarks
-from vitkit.runtime.files import StrPath, refuse_clash, staging
+from vitkit.runtime.files import StrPath, refuse_clash
 from vitkit.runtime.images import is_blank, load_image
 from vitkit.runtime.ledger import EXAMPLES, Ledger
 from vitkit.runtime.page import is_page
@@ -102,11 +103,7 @@ def inspect(
         html=str(html) if html else None,
     )
     if html:
-        from vitkit.jobs.inspect_page import inspect_page
-
-        with staging(Path(html).parent, Path(html).name) as stage:
-            (stage / "page").write_bytes(inspect_page(report))
-            (stage / "page").replace(html)
+        write_inspect_page(report, Path(html))
     return report
 
 

@@ -3,12 +3,13 @@
 import io
 from base64 import b64encode
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vitkit.formats.image_refs import is_data_uri
 from vitkit.runtime.faults import Fault
 from vitkit.runtime.images import load_image
-from vitkit.runtime.page import render_page
+from vitkit.runtime.page import write_page
 from vitkit.shards.image_check import check_image
 from vitkit.tree import Tree, children_of, depth_first
 
@@ -29,9 +30,9 @@ class _Drawn:
     pictures: list[tuple[str, str | None]]
 
 
-def inspect_page(report: "InspectReport") -> bytes:
+def write_inspect_page(report: "InspectReport", path: Path) -> None:
     title = report.sources[0] + (f" and {len(report.sources) - 1} more" if len(report.sources) > 1 else "")
-    return render_page("inspect", title=title, report=report, records=list(map(_draw, report.records)))
+    write_page(path, "inspect", title=title, report=report, records=list(map(_draw, report.records)))
 
 
 def _draw(tree: Tree) -> _Drawn:

@@ -40,6 +40,11 @@ def stem(path: Path) -> str:
     return Path(name).stem if name.lower().endswith((*DATA_SUFFIXES, ".txt")) else name
 
 
+def default_name(paths: Sequence[Path]) -> str:
+    """What outputs are named after: the one source, or else the working folder."""
+    return stem(paths[0]) if len(paths) == 1 and paths[0].exists() else stem(Path())
+
+
 def find_files(paths: Sequence[Path]) -> dict[Path, SourceFile]:
     """Each data file or shard folder, once, under the shortest name that tells it from the others."""
     found: dict[str, Path] = {}
@@ -73,7 +78,7 @@ def _expand(path: Path) -> list[Path]:
             raise VitkitError(f"{path}: no such file or folder")
         files = [match for match in matches if match.is_file() or holds_shards(match)]
     # A rerun must not read what the last run wrote.
-    files = [file for file in files if not file.name.endswith(REJECTS_SUFFIX)]
+    files = [file for file in files if not file.name.endswith((REJECTS_SUFFIX, ".answers.jsonl"))] or files
     originals = [file for file in files if not is_export(file)] or files
     stems = {stem(file) for file in originals if not file.name.endswith(TREE_SUFFIX)}
     made_here = stems | {stem(path), stem(Path())} if stems else set()

@@ -106,7 +106,6 @@ class Rehearsal:
             steps=self.steps,
             batch_size=self.trees_per_step,
             learning_rate=2e-4 if self.pretrained else 3e-3,
-            seed=self.seed,
             abridge=not self.pretrained,
         ).run()
         if self.save:

@@ -1,7 +1,9 @@
 """Choosing a device, and loading a pretrained model by name or from a folder."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,8 +11,10 @@ import transformers
 
 from vitkit.models.families import family_of
 from vitkit.runtime.errors import VitkitError
+from vitkit.runtime.files import StrPath, checksum
 
 _LORA_RANK = 8
+_MODEL_SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".txt")
 
 
 def choose_device(name: str) -> torch.device:
@@ -28,16 +32,16 @@ def choose_device(name: str) -> torch.device:
 def _loading(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, ImportError, KeyError) as error:
+    except (OSError, ValueError, ImportError, KeyError, RuntimeError, UserWarning) as error:
         raise VitkitError(f"cannot load the model {name!r}: {' '.join(str(error).split())[:400]}") from None
 
 
-def load_processor(name: str, options: Mapping[str, object]) -> tuple[Any, Any]:
+def load_processor(name: str, options: Mapping[str, object], saved: str | None = None) -> tuple[Any, Any]:
     """The processor and the configuration, with no weights. A repository's own code is never run."""
     with _loading(name):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         family_of(config)
-        processor = transformers.AutoProcessor.from_pretrained(name, trust_remote_code=False)
+        processor = transformers.AutoProcessor.from_pretrained(saved or name, trust_remote_code=False)
     for option, value in options.items():
         if not hasattr(processor.image_processor, option):
             raise VitkitError(f"the image processor of {name} has no option {option!r}")
@@ -45,15 +49,49 @@ def load_processor(name: str, options: Mapping[str, object]) -> tuple[Any, Any]:
     return processor, config
 
 
+def load_model(name: str, device: torch.device) -> Any:
+    """In bf16 for CUDA, else fp32. It is still on the CPU."""
+    dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
+    with _loading(name):
+        return transformers.AutoModelForImageTextToText.from_pretrained(
+            name, dtype=dtype, attn_implementation="sdpa", trust_remote_code=False
+        )
+
+
+def load_for_generation(
+    name: str, adapter: StrPath | None, device: torch.device, options: Mapping[str, object]
+) -> tuple[Any, Any, list[Path]]:
+    """The model, its processor, and the folders that they came from.
+
+    An adapter's own processor is preferred: it holds the image options that the adapter was trained with.
+    """
+    if adapter and not Path(adapter, "adapter_config.json").is_file():
+        raise VitkitError(f"{adapter} holds no LoRA adapter; a whole saved model goes to --model")
+    has_processor = adapter and Path(adapter, "processor_config.json").is_file()
+    processor, _ = load_processor(name, options, str(adapter) if has_processor else None)
+    model = load_model(name, device)
+    folders = [Path(transformers.utils.cached_file(name, "config.json") or name).parent]
+    if adapter:
+        import peft
+
+        with _loading(str(adapter)), warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*missing adapter keys")  # else it would run with part of the adapter
+            # Kept apart from the weights: merged into bf16, a small update would round away.
+            model = peft.PeftModel.from_pretrained(model, adapter).get_base_model()
+        folders.append(Path(adapter))
+    return model.to(device), processor, folders
+
+
+def content_digest(folder: Path) -> str:
+    """Of the weights, the configuration and the tokenizer."""
+    return " ".join(checksum(path) for path in sorted(folder.iterdir()) if path.suffix in _MODEL_SUFFIXES)
+
+
 def load_with_lora(name: str, device: torch.device, seed: int) -> Any:
     """The model, frozen, with LoRA adapters on its language model's linear layers."""
     import peft
 
-    dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
-    with _loading(name):
-        model = transformers.AutoModelForImageTextToText.from_pretrained(
-            name, dtype=dtype, attn_implementation="sdpa", trust_remote_code=False
-        )
+    model = load_model(name, device)
     language = set(model.get_decoder().modules())
     targets = [key for key, part in model.named_modules() if part in language and isinstance(part, torch.nn.Linear)]
     with torch.random.fork_rng(devices=[]):

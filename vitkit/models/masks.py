@@ -1,5 +1,6 @@
 """A layout as a model's inputs: attention masks, positions and pixels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch.nn.attention.flex_attention import BlockMask, create_block_mask
 
 from vitkit.models.families import attention_windows, family_of, uses_flex_attention
 from vitkit.models.layout import Layout
+from vitkit.models.pictures import Picture
 
 
 class ModelInputs(dict[str, Any]):
@@ -43,11 +45,9 @@ class TreeMask:
         return visible
 
     def dense(self, dtype: torch.dtype) -> Tensor:
-        """Additive, because eager attention silently misreads a boolean mask."""
         rows, length = self.reach.shape
         tokens = torch.arange(length)
-        visible = self.sees(torch.arange(rows)[:, None, None], None, tokens[:, None], tokens)
-        return torch.full(visible.shape, torch.finfo(dtype).min, dtype=dtype).masked_fill_(visible, 0)[:, None]
+        return additive(self.sees(torch.arange(rows)[:, None, None], None, tokens[:, None], tokens), dtype)
 
     def to(self, device: torch.device | str, **_: Any) -> BlockMask:
         """A block mask cannot be moved, and a loader's worker must not touch the GPU, so it is built on arrival."""
@@ -62,21 +62,36 @@ class TreeMask:
         return create_block_mask(sees, rows, None, length, length, device=device)
 
 
+def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """[rows, 1, queries, keys]. Eager attention silently misreads a boolean mask."""
+    return torch.full(visible.shape, torch.finfo(dtype).min, dtype=dtype).masked_fill_(visible, 0)[:, None]
+
+
+def tree_masks(layout: Layout, config: Any) -> dict[str, TreeMask]:
+    """One for each type of layer."""
+    runs = layout.image_runs if family_of(config).bidirectional_images else None
+    windows = attention_windows(config)
+    return {name: TreeMask(layout.reach, layout.positions, runs, window) for name, window in windows.items()}
+
+
+def select_masks(masks: dict[str, Any], config: Any) -> Any:
+    return masks if family_of(config).mask_by_layer_type else next(iter(masks.values()))
+
+
+def pixel_inputs(pictures: Sequence[Picture], config: Any, dtype: torch.dtype) -> dict[str, Tensor]:
+    axis, keys = family_of(config).pixel_axis, pictures[0].tensors if pictures else ()
+    joined = {key: torch.cat([picture.tensors[key] for picture in pictures], axis) for key in keys}
+    return {key: tensor.to(dtype) if tensor.is_floating_point() else tensor for key, tensor in joined.items()}
+
+
 def model_inputs(layout: Layout, config: Any, dtype: torch.dtype) -> ModelInputs:
-    family, flex = family_of(config), uses_flex_attention(config)
-    runs = layout.image_runs if family.bidirectional_images else None
-    masks: dict[str, Any] = {}
-    for layer_type, window in attention_windows(config).items():
-        mask = TreeMask(layout.reach, layout.positions, runs, window)
-        masks[layer_type] = mask if flex else mask.dense(dtype)
-    inputs = ModelInputs(
+    flex = uses_flex_attention(config)
+    masks = {name: mask if flex else mask.dense(dtype) for name, mask in tree_masks(layout, config).items()}
+    return ModelInputs(
         input_ids=layout.ids,
         labels=layout.labels,
-        attention_mask=masks if family.mask_by_layer_type else masks.popitem()[1],
-        position_ids=layout.grid_positions if family.grid_positions else layout.positions,
+        attention_mask=select_masks(masks, config),
+        position_ids=layout.grid_positions if family_of(config).grid_positions else layout.positions,
         use_cache=False,
+        **pixel_inputs(layout.pictures, config, dtype),
     )
-    for key in layout.pictures[0].tensors if layout.pictures else ():
-        joined = torch.cat([picture.tensors[key] for picture in layout.pictures], family.pixel_axis)
-        inputs[key] = joined.to(dtype) if joined.is_floating_point() else joined
-    return inputs

@@ -5,8 +5,8 @@ pass for the template's own.
 """
 
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
@@ -23,7 +23,8 @@ _Shape = tuple[tuple[str, tuple[str | None, ...]], ...]
 
 class Exchange(NamedTuple):
     question: str
-    answer: str
+    answer: str | None
+    """None for the question that a model is about to answer."""
     images: int
     """How many placeholders in the question stand for images."""
 
@@ -43,16 +44,19 @@ def chat_shape(system: str, root_images: int, exchanges: Sequence[Exchange]) -> 
         parts: list[str | None] = [None] * (0 if number else root_images)
         for index, piece in enumerate(exchange.question.split(PLACEHOLDER, exchange.images)):
             parts += [None] * bool(index) + [piece] * bool(piece)
-        shape += [("user", tuple(parts or [""])), ("assistant", (exchange.answer,))]
+        shape.append(("user", tuple(parts or [""])))
+        if exchange.answer is not None:
+            shape.append(("assistant", (exchange.answer,)))
     return tuple(shape)
 
 
-def as_messages(shape: _Shape) -> list[dict[str, Any]]:
-    """The conversation as `apply_chat_template` takes it."""
+def as_messages(shape: _Shape, images: Iterable[dict[str, Any]] | None = None) -> list[dict[str, Any]]:
+    """The conversation as `apply_chat_template` takes it. `images` gives the part that stands for each."""
+    pictures = repeat({"type": "image"}) if images is None else iter(images)
     return [
         {
             "role": role,
-            "content": [{"type": "image"} if text is None else {"type": "text", "text": text} for text in parts],
+            "content": [next(pictures) if text is None else {"type": "text", "text": text} for text in parts],
         }
         for role, parts in shape
     ]
@@ -67,7 +71,7 @@ class ChatTemplate:
         self._shapes: dict[_Shape, list[str | None]] = {}
 
         probe = chat_shape("", 0, [Exchange(_MARKER.format(0), _MARKER.format(1), 0)])
-        prompt = self._apply(probe[:1], add_generation_prompt=True)
+        prompt = self._apply(probe[:1])
         self.opening = prompt
         self._prompt_space = prompt[len(prompt.rstrip()) :]
         after_answer = self._apply(probe).partition(_MARKER.format(1))[2].lstrip()
@@ -76,12 +80,6 @@ class ChatTemplate:
         self._appended = ""
         if not self.end_of_turn and append_eos:
             self.end_of_turn = self._appended = processor.tokenizer.eos_token
-        if not self.end_of_turn:
-            warnings.warn(
-                "this chat template ends answers with no end-of-turn token, so the model will not learn to stop; "
-                "pass append_eos=True to add one",
-                stacklevel=2,
-            )
 
     def render(self, system: str, root_images: int, exchanges: Sequence[Exchange], images: Sequence[str]) -> Rendered:
         """`images` holds the text that stands for each image, in order."""
@@ -131,8 +129,11 @@ class ChatTemplate:
             self._shapes[shape] = self._slots.split(self._apply(shape))
         return self._shapes[shape]
 
-    def _apply(self, shape: _Shape, **options: bool) -> str:
+    def _apply(self, shape: _Shape) -> str:
+        prompting = shape[-1][0] == "user"
         try:
-            return str(self.processor.apply_chat_template(as_messages(shape), tokenize=False, **options))
+            return str(
+                self.processor.apply_chat_template(as_messages(shape), tokenize=False, add_generation_prompt=prompting)
+            )
         except (TemplateError, TypeError) as error:
             raise VitkitError(f"the chat template refuses the conversation: {error}") from None

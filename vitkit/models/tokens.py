@@ -121,19 +121,29 @@ class TreeTokenizer:
         root_segment = Segment(root_ids, range(0), list(range(shared)))
         return TokenTree(root_segment, nodes, [segments[index] for index in range(len(nodes))], pictures)
 
+    def prompt(
+        self, system: str, root_images: int, exchanges: Sequence[Exchange], pictures: Sequence[Picture]
+    ) -> Segment:
+        """One conversation, up to where the model answers its last question."""
+        rendered = self.template.render(system, root_images, exchanges, [picture.text for picture in pictures])
+        return Segment(self._expand(self._encode(rendered)[0], pictures)[0], range(0), list(range(len(pictures))))
+
+    def _expand(self, ids: list[int], pictures: Sequence[Picture]) -> tuple[list[int], list[int]]:
+        """The ids, framed and with their runs of image tokens at full length; and where each of the given ones went."""
+        runs = iter([run for picture in pictures for run in picture.runs])
+        expanded, position = list(self._prefix), []
+        for token in ids:
+            position.append(len(expanded))
+            expanded += [token] * next(runs) if token == self.image_id else [token]
+        return expanded + self._suffix, [*position, len(expanded)]
+
     def _cut(
         self, rendered: Rendered, images: list[int], pictures: Sequence[Picture], root_images: int, has_system: bool
     ) -> tuple[list[Segment], int]:
         """A path's segments, the first still holding the root; and how many of its tokens the root may take."""
         ids, offsets = self._encode(rendered)
         starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
-        runs = iter([run for image in images for run in pictures[image].runs])
-        expanded, position = list(self._prefix), []
-        for token in ids:
-            position.append(len(expanded))
-            expanded += [token] * next(runs) if token == self.image_id else [token]
-        position.append(len(expanded))
-        expanded += self._suffix
+        expanded, position = self._expand(ids, [pictures[image] for image in images])
 
         segments, start, chars_done = [], 0, 0
         for number, (first_char, end_char) in enumerate(rendered.answers, 1):

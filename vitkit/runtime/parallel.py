@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from itertools import chain
@@ -43,6 +43,16 @@ def map_blocks(
     processes, run = min(worker_count(workers), len(tasks)), partial(_each, work)
     results = _in_processes(run, tasks, processes) if processes > 1 else (run(task) for task in tasks)
     return track(chain.from_iterable(results), stage, len(blocks))
+
+
+def map_requests(work: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
+    """For work that waits on a server: results come as they finish, and a failure stops what has not started."""
+    with ThreadPoolExecutor(threads) as pool:
+        futures = [pool.submit(work, item) for item in items]
+        try:
+            yield from (future.result() for future in as_completed(futures))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def blocks_in_flight(workers: int) -> int:

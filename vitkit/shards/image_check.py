@@ -1,18 +1,16 @@
 """Find an image, and check its header and end marker without decoding it."""
 
-import binascii
 import glob
 import io
 import os
 import stat
-from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
 
 from PIL import ExifTags, Image
 
-from vitkit.formats.image_refs import IMAGE_SUFFIXES, is_data_uri, is_url
+from vitkit.formats.image_refs import IMAGE_SUFFIXES, decode_uri, is_data_uri, is_url
 from vitkit.formats.values import Embedded
 from vitkit.runtime.faults import Fault, Kind, Remarks
 from vitkit.runtime.images import STOCK_FORMATS, opened
@@ -61,7 +59,7 @@ def check_image(reference: str, root: str, remarks: Remarks) -> CheckedImage:
 @contextmanager
 def _open(reference: str, root: str, remarks: Remarks) -> Iterator[tuple[BinaryIO, str | bytes, int]]:
     if isinstance(reference, Embedded) or is_data_uri(reference):
-        data = reference.data if isinstance(reference, Embedded) else _decode_uri(reference)
+        data = reference.data if isinstance(reference, Embedded) else decode_uri(reference)
         yield io.BytesIO(data), data, len(data)
         return
     if is_url(reference):
@@ -90,13 +88,6 @@ def _with_other_extension(path: str) -> str:
     candidates = (stem + spelled for suffix in IMAGE_SUFFIXES for spelled in (suffix, suffix.upper()))
     found = {os.stat(candidate).st_ino: candidate for candidate in candidates if os.access(candidate, os.F_OK)}
     return found.popitem()[1] if len(found) == 1 else path
-
-
-def _decode_uri(uri: str) -> bytes:
-    try:
-        return b64decode(uri.partition(";base64,")[2] + "==")
-    except (binascii.Error, ValueError):
-        raise Fault(Kind.BROKEN_IMAGE, "the data URI is not valid base64") from None
 
 
 def _check_end(image: Image.Image, file: BinaryIO, size: int, extension: str) -> None:

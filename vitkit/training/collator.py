@@ -45,6 +45,12 @@ class TreeCollator:
         uses_flex_attention(self.config)
         attention_windows(self.config)
         self.tokenizer = TreeTokenizer(processor, self.config, append_eos=append_eos)
+        if not self.tokenizer.template.end_of_turn:
+            warnings.warn(
+                "this chat template ends answers with no end-of-turn token, so the model will not learn to stop; "
+                "pass append_eos=True to add one",
+                stacklevel=2,
+            )
         self.max_length = length_limit(self.config, max_length)
         self.answer_logits_only = answer_logits_only
         self._pad_id: int = processor.tokenizer.pad_token_id or 0  # padding is masked, so any id would do

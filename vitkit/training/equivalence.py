@@ -31,10 +31,9 @@ def path_inputs(processor: Any, sample: Sample, path: Sequence[int]) -> Any:
     data = dict(zip(tree.all_images(), sample.images, strict=True))
     turns = [tree.turns[index] for index in path]
     exchanges = [Exchange(questions[i], turn.assistant, len(turn.images)) for i, turn in zip(path, turns, strict=True)]
-    messages = as_messages(chat_shape(tree.system, len(tree.images), exchanges))
-    names = iter([*tree.images, *(image for turn in turns for image in turn.images)])
-    for part in (part for message in messages for part in message["content"] if part["type"] == "image"):
-        part["image"] = load_image(data[next(names)])
+    names = [*tree.images, *(image for turn in turns for image in turn.images)]
+    images = [{"type": "image", "image": load_image(data[name])} for name in names]
+    messages = as_messages(chat_shape(tree.system, len(tree.images), exchanges), images)
     return processor.apply_chat_template(messages, tokenize=True, return_dict=True, return_tensors="pt")
 
 

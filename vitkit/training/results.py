@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from vitkit.runtime.bootstrap import Estimate
+
 
 class Preflight(Struct, kw_only=True):
     """The whole dataset through the processor alone."""
@@ -23,14 +25,6 @@ class Preflight(Struct, kw_only=True):
     refused_samples: int
     example: list[tuple[str, bool]]
     """One sample's text as the model sees it, in stretches, each with whether it is trained."""
-
-
-class Estimate(Struct):
-    """A mean with its 95% interval, bootstrapped over samples."""
-
-    mean: float
-    low: float
-    high: float
 
 
 class Score(Struct, kw_only=True):

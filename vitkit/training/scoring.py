@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from vitkit.models.tokens import TokenTree, path_to
+from vitkit.runtime.bootstrap import Estimate, bootstrap
 from vitkit.runtime.progress import track
 from vitkit.training.collator import TreeCollator
-from vitkit.training.results import Estimate, Score
+from vitkit.training.results import Score
 
 DEEPEST = 4
 """Turns with this much history or more share a row."""
-_RESAMPLES = 2000
 
 
 class TurnScore(NamedTuple):
@@ -69,7 +68,7 @@ def mean_loss(scores: Sequence[TurnScore]) -> float:
     return sum(score.loss for score in scores) / sum(score.tokens for score in scores)
 
 
-def by_depth(before: list[TurnScore], after: list[TurnScore], mismatched: list[TurnScore], seed: int) -> list[Score]:
+def by_depth(before: list[TurnScore], after: list[TurnScore], mismatched: list[TurnScore]) -> list[Score]:
     """`mismatched` scores the turns of samples with images again, under other samples' images."""
     control = {(score.sample, score.turn): score.loss for score in mismatched}
     depths = sorted({min(score.depth, DEEPEST) for score in after})
@@ -89,19 +88,12 @@ def by_depth(before: list[TurnScore], after: list[TurnScore], mismatched: list[T
                 loss_after=mean_loss(last),
                 accuracy_before=100 * sum(score.correct for score in first) / tokens,
                 accuracy_after=100 * sum(score.correct for score in last) / tokens,
-                visual_contribution=_bootstrap(gains, seed),
+                visual_contribution=_per_token(gains),
             )
         )
     return rows
 
 
-def _bootstrap(gains: list[tuple[int, float, int]], seed: int) -> Estimate | None:
-    """Whole samples are drawn, since the turns about one image are not independent."""
-    if len({sample for sample, _, _ in gains}) < 2:
-        return None
-    samples, values, tokens = zip(*gains, strict=True)
-    group = np.unique(samples, return_inverse=True)[1]
-    sums, counts = np.bincount(group, values), np.bincount(group, tokens)
-    draws = np.random.default_rng(abs(seed)).integers(len(sums), size=(_RESAMPLES, len(sums)))
-    low, high = np.percentile(sums[draws].sum(1) / counts[draws].sum(1), [2.5, 97.5])
-    return Estimate(float(sums.sum() / counts.sum()), float(low), float(high))
+def _per_token(gains: list[tuple[int, float, int]]) -> Estimate | None:
+    draws = bootstrap((sample, {"gain": (gain, tokens)}) for sample, gain, tokens in gains)
+    return Estimate.of(draws["gain"]) if draws else None

@@ -33,7 +33,6 @@ class SmokeTrain:
     steps: int
     batch_size: int
     learning_rate: float
-    seed: int
     abridge: bool
     """Train on the start of long conversations only, which keeps the embedded model quick on any data."""
 
@@ -61,7 +60,7 @@ class SmokeTrain:
             trained_samples=len(self.division.train),
             held_out_samples=len(held_out),
             losses=losses,
-            scores=by_depth(before, after, mismatched, self.seed),
+            scores=by_depth(before, after, mismatched),
             seconds=round(time.monotonic() - started, 1),
         )
         return training, check

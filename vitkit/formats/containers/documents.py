@@ -53,7 +53,7 @@ def _opens_with(value: Raw, opening: bytes) -> bool:
 
 def _is_record(members: dict[str, Raw], lists: dict[str, Raw]) -> bool:
     """Whether the keys are a dialect's. {"conversations": [...]} may still wrap a list of whole records."""
-    if is_tree(members):
+    if is_tree(members) or {"version", "order"} <= members.keys():  # a file of vitkit's own, with one line
         return True
     if any(_has_dialect(_first(value)) and key not in ("texts", "qa_pairs", "qas") for key, value in lists.items()):
         return _has_dialect(members) and not any(_first(value).keys() & members.keys() for value in lists.values())

@@ -12,9 +12,9 @@ FOLLOW_UP_KEY = "follow_up"
 class Fields:
     """The keys of one shape of record, as a dialect claims them. Unclaimed keys are kept in `meta`."""
 
-    def __init__(self, keys: Iterable[str], mapping: Mapping[str, str]) -> None:
+    def __init__(self, keys: Iterable[str], mapping: Mapping[str, str], needs_answer: bool = True) -> None:
         self.unclaimed = list(keys)
-        self.mapping = mapping
+        self.mapping, self.needs_answer = mapping, needs_answer
 
     def find(self, role: str, *names: str) -> str | None:
         """The key that the user mapped to `role`, else the first of `names` in any case."""

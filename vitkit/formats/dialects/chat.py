@@ -9,7 +9,6 @@ from vitkit.formats.dialects.base import FOLLOW_UP_KEY, Fields, Read, is_set
 from vitkit.formats.dialects.pairs import read_pairs
 from vitkit.formats.values import Record, as_list, as_text, to_meta
 from vitkit.runtime.faults import Fault, Kind, Remarks
-from vitkit.tree import PLACEHOLDER
 
 USUAL = {
     "llava": {
@@ -125,27 +124,27 @@ def _flatten_all(chat: list[Record], has_system: bool, style: dict[str, str], dr
     role_key, text_key = style["role_key"], style["text_key"]
     inline: list[str] = []
     texts = []
-    part_keys: dict[str, str] = {}  # by role: the key of its text parts, or nothing where its content is a string
+    roles = ["system"] * has_system + ["user", "assistant"] * len(chat)
+    # By role: the key of its text parts, or nothing where its content is a string.
+    part_keys = {
+        role: _part_key(message[text_key]) for role, message in zip(roles[: 2 + has_system], chat, strict=False)
+    }
     image_part: Record = {}
     kept: dict[int, Record] = {}
-    for index, message in enumerate(chat, -has_system):
-        role = "system" if index < 0 else "assistant" if index % 2 else "user"
-        content = message[text_key]
-        if (part_key := part_keys.get(role)) is None:
-            part_key = part_keys[role] = _part_key(content)
+    for role, message in zip(roles, chat, strict=False):
+        content, part_key = message[text_key], part_keys[role]
         if type(content) is str:
             text, usual = content, not part_key
-        elif part_key and (text := _lone_text(content, part_key)):
-            usual = True
-        else:
+        elif not (usual := parts.is_lone_text(content, part_key)):
             text, content = parts.flatten(content, inline)
-            if not image_part and PLACEHOLDER in text and isinstance(content, list):
-                image_part = next((part for part in content if parts.flatten([part], [])[0] == PLACEHOLDER), {})
-                image_part = image_part if isinstance(image_part, dict) else {}
+            image_part = image_part or parts.first_image(content)
             usual = bool(part_key) and content == parts.unflatten(text, part_key, image_part)
+        else:
+            text = content[0][part_key]
         texts.append(text)
         if usual and len(message) == 2 and message[role_key] == style[role]:
             continue
+        index = len(texts) - 1 - has_system
         odd = {key: value for key, value in message.items() if key not in (role_key, text_key)}
         _read_flags(odd, role, index // 2, draft)
         if message[role_key] != style[role]:
@@ -172,15 +171,6 @@ def _part_key(content: object) -> str:
     if not isinstance(content, list):
         return ""
     return "value" if content and isinstance(content[0], dict) and "value" in content[0] else "text"
-
-
-def _lone_text(content: Any, part_key: str) -> str:
-    """The text of content that is one plain text part, as nearly all typed content is."""
-    if type(content) is list and len(content) == 1 and type(part := content[0]) is dict and len(part) == 2:
-        text = part.get(part_key)
-        if type(text) is str and part.get("type") == "text" and "<" not in text:
-            return text
-    return ""
 
 
 def _read_flags(extra: Record, role: str, turn: int, draft: Draft) -> None:

@@ -18,7 +18,7 @@ _ANSWERS = (
 
 def bind(fields: Fields) -> tuple[Read, dict[str, str]] | None:
     question, answer = fields.claim("question", *_QUESTIONS), fields.claim("answer", *_ANSWERS)
-    if answer is None:
+    if answer is None and (fields.needs_answer or question is None):
         return None
     context = fields.claim("context", "hint", "context")
     listed = fields.claim("options", "choices", "options")
@@ -28,8 +28,8 @@ def bind(fields: Fields) -> tuple[Read, dict[str, str]] | None:
     def read(record: Record, draft: Draft, remarks: Remarks) -> None:
         if question is None:
             raise Fault(Kind.EMPTY_QUESTION)
-        asked, given = as_text(record[question], question), record[answer]
-        if isinstance(given, list):
+        asked, given = as_text(record[question], question), record[answer] if answer else None
+        if answer and isinstance(given, list):
             draft.unknown[answer] = given
             given = _commonest(given, remarks)
         if context and asked and (hint := as_text(record[context], context).strip()):
@@ -43,8 +43,8 @@ def bind(fields: Fields) -> tuple[Read, dict[str, str]] | None:
             asked += "".join(f"\n{label}. {option}" for label, option in zip(labels, options, strict=False) if option)
             given = _option_letter(given, options) if options else given
         elif zero_is_no:
-            given = {"0": "No", "1": "Yes"}.get(as_text(given, answer), given)
-        draft.texts += asked, as_text(given, answer)
+            given = {"0": "No", "1": "Yes"}.get(as_text(given, "the answer"), given)
+        draft.texts += asked, as_text(given, "the answer")
 
     return read, {}
 

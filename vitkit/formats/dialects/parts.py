@@ -34,6 +34,23 @@ def flatten(content: object, images: list[str]) -> tuple[str, Any]:
     return text, blanked
 
 
+def is_lone_text(content: Any, text_key: str) -> bool:
+    """Whether the content is one plain text part, as nearly all typed content is."""
+    try:
+        [part] = content
+        text = part[text_key]
+        return len(part) == 2 and part["type"] == "text" and type(text) is str and text != "" and "<" not in text
+    except (KeyError, TypeError, ValueError):
+        return False
+
+
+def first_image(content: object) -> Record:
+    for part in content if isinstance(content, list) else ():
+        if isinstance(part, dict) and (part.get("type") or next(iter(part), "")) in _IMAGE_TYPES:
+            return part
+    return {}
+
+
 def _take_reference(part: Record, images: list[str]) -> Record:
     for key in _REFERENCE_KEYS:
         value = part.get(key)

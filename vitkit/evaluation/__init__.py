@@ -1,0 +1,1 @@
+"""Evaluation: orderings, generation, decoding rules, metrics and benchmarks."""

@@ -1,0 +1,121 @@
+"""A benchmark's question, gold and answer rows, joined on its keys."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from vitkit.evaluation.benchmarks.base import FILE, Benchmark
+from vitkit.evaluation.questions import Question
+from vitkit.evaluation.replies import ID_KEYS, REPLY_KEYS, Answered, Reply, asks, first_of, refuse_mismatch
+from vitkit.formats.values import Record, as_text
+from vitkit.runtime.errors import DataError, VitkitError
+from vitkit.runtime.faults import Fault
+
+
+@dataclass
+class Item:
+    question: Question
+    image: object
+    """As the row gives it."""
+    wording: str
+    """The question without the prompt around it."""
+    cluster: str
+    counts: bool = True
+
+
+@contextmanager
+def layout_errors(name: str) -> Iterator[None]:
+    """Rows of another layout fail in many ways, which all mean the same to the user."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, Fault) as error:
+        cause = f"a row lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise VitkitError(f"the files are not in the layout of {name}: {cause}") from None
+
+
+def items_of(benchmark: Benchmark, questions: list[Record], gold: list[Record]) -> list[Item]:
+    """One for each row of the gold, filled in from the question file; or for each question, if there is no gold."""
+    asked, rows = (dict(_keyed(benchmark, rows)) for rows in benchmark.prepare(questions, gold))
+    if asked and rows:
+        shared = [key for key in rows if key in asked]
+        differing = [key for key in shared if not _same_question(benchmark.text(asked[key]), benchmark.text(rows[key]))]
+        unknown = [key for key in asked if key not in rows]
+        if unknown or differing:
+            raise DataError(
+                f"{len(unknown) + len(differing):,} of {len(asked):,} questions are not in the gold, or differ there "
+                f"({', '.join([*unknown, *differing][:3])}); are the files of one revision?"
+            )
+    items = []
+    for key, row in (rows or asked).items():
+        # The question file's wording is kept: it may be the published prompt.
+        merged = asked.get(key, {}) | row | ({"question": text} if (text := benchmark.text(asked.get(key, {}))) else {})
+        merged["image"] = asked.get(key, {}).get("image") or merged.get("image")
+        if merged["image"] is None:
+            del merged["image"]
+        question, image = benchmark.question(key, merged), benchmark.image(merged)
+        cluster = question.fields.get("cluster") or str(image or merged.get("image_id") or key)[:300]
+        items.append(
+            Item(question, image, benchmark.text(row) or benchmark.text(merged), cluster, benchmark.counts(row))
+        )
+    return items
+
+
+def _same_question(one: str, other: str) -> bool:
+    return asks(one, other) or asks(other, one)
+
+
+def _keyed(benchmark: Benchmark, rows: Iterable[Record]) -> Iterator[tuple[str, Record]]:
+    seen: Counter[str] = Counter()
+    for row in rows:
+        if not (key := benchmark.key(row)):
+            raise ValueError(f"a row of {row[FILE]} does not say which question it is")
+        seen[key] += 1
+        yield key if seen[key] == 1 else f"{key}#{seen[key]}", row
+
+
+def match_answers(
+    benchmark: Benchmark, items: Sequence[Item], rows: list[Record], questions: list[Record], file: object
+) -> list[Answered]:
+    """One reply for each item, from rows in another harness's layout. `questions` explains the ids that they use."""
+    by_key = {item.question.id: item for item in items}
+    by_id = _unique((first_of(item.question.fields, *ID_KEYS), key) for key, item in by_key.items())
+    prepared = benchmark.prepare(questions, [])[0] if questions else []
+    explained = _unique((first_of(row, *ID_KEYS), benchmark.key(row)) for row in prepared)
+
+    replies: dict[str, str] = {}
+    seen: Counter[str] = Counter()
+    extra, differing = [], []
+    for row in rows:
+        reply_key = next((key for key in REPLY_KEYS if key in row), None)
+        if reply_key is None or row[reply_key] is None:
+            raise DataError(f"{file}: a row holds no answer under any of {', '.join(REPLY_KEYS)}")
+        rest, name = {key: value for key, value in row.items() if key != reply_key}, first_of(row, *ID_KEYS)
+        key = explained.get(name) if "round_id" not in row else None
+        key = key or (own if (own := benchmark.key(rest)) in by_key else by_id.get(name, own or name))
+        seen[key] += 1
+        key = key if seen[key] == 1 else f"{key}#{seen[key]}"
+        if key not in by_key:
+            extra.append(key or "a row with no id")
+        elif not _same_question(first_of(row, "prompt", "question"), by_key[key].wording):
+            differing.append(key)
+        else:
+            replies[key] = as_text(row[reply_key], "an answer")
+    if not (replies or differing or questions):
+        raise DataError(f"no id in {file} is the gold's; name the question file that they come from with --questions")
+    refuse_mismatch(file, missing_from(benchmark, items, {*replies, *differing}), extra, differing)
+    kept = (item for item in items if item.counts and item.question.id in replies)
+    return [Answered(item.question, item.cluster, [Reply(replies[item.question.id])]) for item in kept]
+
+
+def missing_from(benchmark: Benchmark, items: Sequence[Item], answered: set[str]) -> list[str]:
+    """Optional questions may be left out, but only all together."""
+    optional = {item.question.id for item in items if benchmark.is_optional(item.question)}
+    covered = answered | optional if optional.isdisjoint(answered) else answered
+    return [item.question.id for item in items if item.counts and item.question.id not in covered]
+
+
+def _unique(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    listed = [(name, value) for name, value in pairs if name]
+    mapping = dict(listed)
+    return mapping if len(mapping) == len(listed) else {}

@@ -1,0 +1,62 @@
+"""Answering through an OpenAI-compatible endpoint. Orderings run side by side; each asks its questions in turn."""
+
+import io
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from typing import Any
+
+from vitkit.evaluation.dialogue import Decoding, Dialogue, as_caption, caption_dialogues, image_key
+from vitkit.evaluation.orderings import Ordering
+from vitkit.models.endpoint import Endpoint, image_part
+from vitkit.models.template import as_messages, chat_shape
+from vitkit.runtime.errors import VitkitError
+from vitkit.runtime.faults import Remarks
+from vitkit.runtime.images import load_image
+from vitkit.runtime.parallel import map_requests
+from vitkit.shards.image_check import check_image
+
+_MEDIA_TYPES = {"jpg": "image/jpeg", "png": "image/png"}
+
+
+class RemoteModel:
+    def __init__(self, endpoint: Endpoint, decoding: Decoding) -> None:
+        if decoding.rule not in ("greedy", "caption"):
+            raise VitkitError(f"--decode {decoding.rule} needs each step's logits, so it needs a local model")
+        self.endpoint, self.decoding = endpoint, decoding
+        self.captions: dict[tuple[str, ...], str] = {}
+        self._image = lru_cache(maxsize=2 * endpoint.concurrency)(_image)
+
+    def answer(self, orderings: list[Ordering]) -> Iterator[Ordering]:
+        if self.decoding.rule == "caption":
+            for done in self._hold_all(caption_dialogues(orderings, self.captions), self.decoding.caption_tokens):
+                self.captions[image_key(done)] = as_caption(done.answers[0])
+        dialogues = [
+            Dialogue(one, self.decoding.gold_history, self.captions.get(image_key(one), "")) for one in orderings
+        ]
+        return self._hold_all(dialogues, self.decoding.max_new_tokens)
+
+    def _hold_all(self, dialogues: list[Dialogue], room: int) -> Iterator[Ordering]:
+        return map_requests(partial(self._hold, room), dialogues, self.endpoint.concurrency)
+
+    def _hold(self, room: int, dialogue: Dialogue) -> Ordering:
+        ordering = dialogue.ordering
+        while not dialogue.is_over:
+            exchanges, names = dialogue.prompt(with_caption=True)
+            images = [self._image(ordering.image_root, name) for name in names]
+            messages = as_messages(chat_shape(ordering.system, len(ordering.images), exchanges), images)
+            for message in messages:
+                if message["role"] != "user":  # some servers take parts from the user alone
+                    message["content"] = message["content"][0]["text"]
+            dialogue.answers.append(self.endpoint.complete(messages, room))
+        return dialogue.result()
+
+
+def _image(root: str, name: str) -> dict[str, Any]:
+    """The file's own bytes, unless a server might decode them otherwise than vitkit's loader does."""
+    oddities: Remarks = []
+    image = check_image(name, root, oddities)
+    if image.extension in _MEDIA_TYPES and not oddities:
+        return image_part(image.read(), _MEDIA_TYPES[image.extension])
+    buffer = io.BytesIO()
+    load_image(image.read(), name).save(buffer, "PNG")
+    return image_part(buffer.getvalue(), "image/png")

@@ -1,0 +1,45 @@
+"""A client for OpenAI-compatible chat endpoints, such as vLLM's."""
+
+import os
+from base64 import b64encode
+from typing import Any
+
+import urllib3
+
+from vitkit.runtime.errors import VitkitError
+
+_RETRIES = urllib3.Retry(
+    total=6, backoff_factor=0.25, status_forcelist=(408, 429, 500, 502, 503, 504), allowed_methods=None, redirect=False
+)
+_TIMEOUT = urllib3.Timeout(connect=10, read=600)
+
+
+class Endpoint:
+    def __init__(self, url: str, model: str, *, key_variable: str, concurrency: int) -> None:
+        """The key comes from a variable of our own, so that one meant for another service is never sent here."""
+        if not url.startswith(("http://", "https://")):
+            raise VitkitError(f"{url!r} is not an endpoint; write its base URL, such as http://localhost:8000/v1")
+        self.url = url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        self.model, self.concurrency, self._key_variable = model, concurrency, key_variable
+        key = os.environ.get(key_variable, "").strip()
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._pool = urllib3.PoolManager(maxsize=concurrency, headers=headers, retries=_RETRIES, timeout=_TIMEOUT)
+
+    def complete(self, messages: list[dict[str, Any]], max_tokens: int, temperature: float = 0) -> str:
+        request = {"model": self.model, "messages": messages, "max_tokens": max_tokens, "temperature": temperature}
+        try:
+            response = self._pool.request("POST", self.url, json=request, redirect=False)
+        except urllib3.exceptions.HTTPError as error:
+            raise VitkitError(f"the endpoint did not answer: {getattr(error, 'reason', error)}") from None
+        said = response.data[:300].decode(errors="replace")
+        if response.status != 200:
+            advice = f"; set {self._key_variable}" if response.status in (401, 403) else ""
+            raise VitkitError(f"the endpoint answered {response.status}: {said}{advice}")
+        try:
+            return str(response.json()["choices"][0]["message"]["content"].strip())
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise VitkitError(f"the endpoint's reply holds no answer: {said}") from None
+
+
+def image_part(data: bytes, media_type: str) -> dict[str, Any]:
+    return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{b64encode(data).decode()}"}}
