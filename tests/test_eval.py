@@ -312,11 +312,11 @@ def test_benchmarks_in_their_hub_form_get_the_usual_prompt(name, rows, prompt, s
 def test_benchmarks_whose_images_are_named_elsewhere(endpoint):
     image("val/COCO_val2014_000000000009.jpg")
     asked = write_json(
-        "v2_OpenEnded_mscoco_val2014_questions.json",
+        "questions.json",
         {"questions": [{"question_id": 1, "image_id": 9, "question": "Q?"}]},
     )
     gold = write_json(
-        "v2_mscoco_val2014_annotations.json",
+        "annotations.json",
         {"annotations": [{"question_id": 1, "image_id": 9, "answers": [{"answer": "yes"}] * 10}]},
     )
     command = [
@@ -349,6 +349,10 @@ def test_nothing_is_asked_if_a_question_or_image_is_unusable(questions, endpoint
         run(write_json("bad.jsonl", [chat("Q", "A"), chat("<image>", "A")]), endpoint=endpoint.url)
     with pytest.raises(VitkitError, match="not as vitkit wrote it"):
         vitkit.evaluate(questions, "m", questions, endpoint=endpoint.url)
+    with pytest.raises(VitkitError, match="a file of their own"):
+        run(questions, endpoint=endpoint.url, html="out.jsonl")
+    with pytest.raises(DataError, match="no gold answer"):
+        run(write_json("part.jsonl", [chat("Q", "A"), chat("Q")]), endpoint=endpoint.url)
     assert not endpoint.requests
 
 

@@ -108,7 +108,7 @@ def test_score_takes_the_answers_back():
     [
         (lambda lines: lines[:-2], "4 of 6 orderings"),
         (lambda lines: [*lines[:-1], lines[0]], "twice"),
-        (lambda lines: [*lines[:-1], lines[-1] | {"answers": ["one"]}], "no answer"),
+        (lambda lines: [*lines[:-1], lines[-1] | {"answers": ["one"]}], "1 answers for 2 questions"),
         (lambda lines: [*lines[:-1], lines[-1] | {"answers": ["one", None]}], "not an answered ordering"),
     ],
 )

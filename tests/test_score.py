@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 import vitkit
-from tests.helpers import cli, process, write_json
+from tests.helpers import SHORT, cli, process, read_lines, write_json
 from vitkit import DataError, VitkitError
 from vitkit.evaluation.benchmarks.mmbench import chosen_letter
 from vitkit.evaluation.benchmarks.normalising import textvqa_normal, vqa_normal
@@ -179,7 +179,15 @@ def test_scienceqa_counts_test_questions_with_an_image():
     problems = {str(n): problem for n in range(4)} | {"4": problem | {"image": None}, "5": problem | {"split": "train"}}
     write_json("problems.json", problems)
     replies = "A", "A. x", "So. The answer is A.", "A."
-    assert figures(llava(*replies, "A"), "scienceqa-img", "accuracy", "all", gold="problems.json") == [75, 80]
+    assert figures(
+        llava(*replies, "A"),
+        "scienceqa-img",
+        "accuracy",
+        "all",
+        "accuracy/split=test",
+        gold="problems.json",
+        by=["split"],
+    ) == [75, 80, 75]
     assert "all" not in vitkit.score(llava(*replies), benchmark="scienceqa-img", gold="problems.json").metrics
 
 
@@ -198,16 +206,24 @@ def test_pope_takes_anything_but_no_for_yes():
 
 
 def test_mme_reads_four_characters_and_needs_both_right():
-    lines = ["a.jpg\tQ1\tYes\tyes, it is", "a.jpg\tQ2\tNo\tnot sure", "b.jpg\tQ1\tYes\ty", 'b.jpg\tQ2\tNo\t"No']
+    lines = [
+        "a.jpg\tQ1? Please answer yes or no.\tYes\tyes, it is",
+        "a.jpg\tQ2\tNo\tnot sure",
+        "b.jpg\tQ1? Please answer yes or no.\tYes\ty",
+        'b.jpg\tQ2\tNo\t"No',
+    ]
     Path("results").mkdir()
     Path("results/count.txt").write_text("\n".join(lines))
     assert vitkit.score("results", benchmark="mme").score == 75 + 50
     answers = [
-        {"question_id": f"count/{n}.png", "prompt": f"Q{k}\nAnswer briefly.", "text": "Yes"}
+        {"question_id": f"count/{n}.png", "prompt": f"Q{k}{'?' * (k == 1)}\n{SHORT}", "text": "Yes"}
         for n in "ab"
         for k in (1, 2)
     ]
     assert vitkit.score(write_json("a.jsonl", answers), benchmark="mme", gold="results").score == 50
+    Path("results/count.txt").write_text("\n".join([*lines[:3], "b.jpg\tQ2\tNo"]))
+    with pytest.raises(DataError, match="1 have no answer"):
+        vitkit.score("results", benchmark="mme")
     Path("results/count.txt").write_text("\n".join(lines[:3]))
     with pytest.raises(DataError, match="two questions"):
         vitkit.score("results", benchmark="mme")
@@ -292,6 +308,9 @@ def test_llava_bench_is_a_ratio_of_means(endpoint):
         prompt.index(part) for part in ("A bus.", "bus: [0.5,1]", "Q0", "Reference", "best", "The official rubric.")
     ]
     assert places == sorted(places)
+    endpoint.answer = lambda _: "Both are fine."
+    with pytest.raises(DataError, match="two ratings"):
+        vitkit.score("a.jsonl", benchmark="llava-bench", **options)
     with pytest.raises(VitkitError, match="--judge"):
         vitkit.score("a.jsonl", benchmark="llava-bench", gold="gold")
 
@@ -321,3 +340,50 @@ def test_hallusionbench(endpoint):
 def test_files_in_another_layout_get_a_clear_error(gold):
     with pytest.raises(VitkitError, match="not in the layout of mmbench"):
         vitkit.score(llava("A"), benchmark="mmbench", gold=gold)
+
+
+@pytest.mark.parametrize(
+    ("reply", "answers", "right"),
+    [
+        ("(A).", ["A"], True),
+        ("The X-ray.", ["x ray"], True),
+        ("B", ["x", "x", "B"], True),
+        ("<5", [">5"], False),
+        ("B-", ["B+"], False),
+        ("1-2", ["1/2"], False),
+        (".5", ["5"], False),
+        ("?", ["!"], False),
+    ],
+)
+def test_plain_normalising(reply, answers, right):
+    gold = write_json("gold.json", [{"id": 0, "question": "Q", "answers": answers}])
+    assert vitkit.score(llava(reply), gold=gold).score == 100 * right
+
+
+def test_copies_of_the_question_and_the_gold_are_not_taken_for_the_reply(gold):
+    rows = json.loads(gold.read_text())
+    asked = [
+        {"qid": row["qid"], "text": row["question"], "answer": "Yes", "order": 1, "benchmark": "mine"} for row in rows
+    ]
+    assert vitkit.score(write_json("a.jsonl", asked), gold=gold).score == 25
+    copied = write_json("a.jsonl", [row | {"guess": "Yes"} for row in rows])
+    with pytest.raises(DataError, match="--reply-key, of guess"):
+        vitkit.score(copied, gold=gold)
+    assert vitkit.score(copied, gold=gold, reply_key="guess").score == 25
+
+
+def test_another_image_or_question_under_the_same_id_is_refused(gold):
+    rows = json.loads(gold.read_text())
+    with pytest.raises(DataError, match="4 are not the gold's"):
+        vitkit.score(write_json("a.jsonl", [row | {"image": "other.jpg", "pred": "x"} for row in rows]), gold=gold)
+    other = write_json("other.json", [row | {"question": "Else?"} for row in rows])
+    with pytest.raises(DataError, match="4 are not the gold's"):
+        vitkit.score(llava(*"xxxx"), gold=gold, questions=other)
+    answered = [
+        write_json(
+            f"{n}.jsonl", [line | {"answers": ["x", "x"]} for line in read_lines(vitkit.orderings(source).output)]
+        )
+        for n, source in enumerate((gold, other))
+    ]
+    with pytest.raises(DataError, match="4 are not the gold's"):
+        vitkit.score(answered)

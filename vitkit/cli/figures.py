@@ -30,7 +30,7 @@ def show_evaluated(console: Console, report: "EvalReport") -> None:
 def show_scored(console: Console, report: "ScoreReport") -> None:
     scope = f"{counted(report.questions, 'question')} on {counted(report.images, 'image')}"
     if report.score is None:
-        say(console, f"{scope}. They have no gold answers, so there is no score.")
+        say(console, f"{scope}. They have no gold answers, so there is no score and no page.")
     else:
         _show_table(console, report)
         _show_details(console, report)
@@ -55,6 +55,8 @@ def _show_table(console: Console, report: "ScoreReport") -> None:
 
 
 def _show_details(console: Console, report: "ScoreReport") -> None:
+    for result in (result for result in report.results if result.reply_key != "answers"):
+        say(console, f"The answers of {result.file} were read from its key {result.reply_key!r}", "dim")
     if report.least_stable:
         say(console, "Least stable questions", "bold")
     for row in report.least_stable[:_UNSTABLE_SHOWN]:

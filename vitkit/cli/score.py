@@ -16,6 +16,9 @@ def score(
     questions: Annotated[
         list[str] | None, Option(metavar="PATH", help="The question or orderings file that was answered. Repeatable.")
     ] = None,
+    reply_key: Annotated[
+        str | None, Option(metavar="KEY", help="The key of the model's answers. Default: detect it.")
+    ] = None,
     by: By = None,
     judge: Judge = None,
     judge_model: JudgeModel = None,
@@ -36,6 +39,7 @@ def score(
             benchmark=benchmark,
             gold=gold,
             questions=questions,
+            reply_key=reply_key,
             by=by or (),
             judge=judge,
             judge_model=judge_model,

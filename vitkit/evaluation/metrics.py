@@ -58,7 +58,8 @@ def measure(
         question = entry.question
         values = [grades[question.id, reply.text].value for reply in entry.replies]
         items += [(entry.cluster, grade.ratios), (entry.cluster, together)]
-        items += ((entry.cluster, ratios) for ratios in _ratios(entry, values, protocol, by))
+        if not benchmark.is_optional(question):
+            items += ((entry.cluster, ratios) for ratios in _ratios(entry, values, protocol, by))
         if protocol == "latin":
             texts, positions = [reply.text for reply in entry.replies], [reply.position for reply in entry.replies]
             reference = next(iter(question.references), "")

@@ -75,10 +75,18 @@ def _members(tree: Tree) -> Iterator[tuple[Member, str]]:
             turn, suffix = tree.turns[index], f"#{index - start + 1}" if end - start > 1 else ""
             binding[index] = binding[turn.follows] or bool(turn.images)
             fields = scalar_fields(_mapping(record["meta"]) | _mapping(metas[index].get("user")))
-            references = (turn.assistant,) if turn.assistant.strip() else ()
+            references = _references(turn.assistant, _mapping(record["meta"]) if end - start == 1 else {})
             question = Question(f"{record['id']}{suffix}", turn.user, references, turn.images, fields=fields)
             needs = turn.follows if turn.pinned or binding[index] else ROOT
             yield Member(question, needs, instructions[index], start), f"{record['source']}{suffix}"
+
+
+def _references(answer: str, meta: dict[str, object]) -> tuple[str, ...]:
+    """A flat row's list of answers is kept in its meta; any of them is right."""
+    votes = listed if isinstance(listed := meta.get("answers") or meta.get("answer"), list) else []
+    given = [vote.get("answer") if isinstance(vote, dict) else vote for vote in votes]
+    texts = [answer, *(as_text(vote, "an answer") for vote in given if not isinstance(vote, list | dict))]
+    return tuple(dict.fromkeys(filter(str.strip, texts)))
 
 
 def _mapping(value: object) -> dict[str, object]:

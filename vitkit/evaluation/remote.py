@@ -47,7 +47,10 @@ class RemoteModel:
             for message in messages:
                 if message["role"] != "user":  # some servers take parts from the user alone
                     message["content"] = message["content"][0]["text"]
-            dialogue.answers.append(self.endpoint.complete(messages, room))
+            try:
+                dialogue.answers.append(self.endpoint.complete(messages, room))
+            except VitkitError as error:
+                raise VitkitError(f"question {ordering.questions[len(dialogue.answers)].id}: {error}") from None
         return dialogue.result()
 
 

@@ -1,5 +1,6 @@
 """Answers from anywhere, matched to their questions by id or by content, and never by position."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,13 +10,15 @@ import msgspec
 
 from vitkit.evaluation.orderings import PADDING, Ordering
 from vitkit.evaluation.questions import Question
+from vitkit.formats.conversation import INSTRUCTIONS
 from vitkit.formats.tree_file import refuse_newer
 from vitkit.formats.values import Record, as_text, encoder
 from vitkit.runtime.errors import DataError
+from vitkit.tree import PLACEHOLDER
 
 ID_KEYS = ("question_id", "questionId", "qid", "id", "index")
-REPLY_KEYS = ("model_prediction", "prediction", "text", "response", "output", "answer")
 _NAMED = 3
+_NOT_WORD = re.compile(r"\W")
 
 
 class Reply(NamedTuple):
@@ -56,11 +59,20 @@ def refuse_mismatch(
         raise DataError(f"{file} does not match the questions, so it was not scored: {'; '.join(found)}")
 
 
-def asks(prompt: str, question: str) -> bool:
-    """Whether a prompt holds the question's words, with whatever the harness put around them."""
-    words = ("".join(filter(str.isalnum, text.replace("<image>", "").lower())) for text in (prompt, question))
-    whole, part = words
-    return not whole or part in whole
+def same_question(one: str, other: str) -> bool:
+    """Whether one holds the other's words. Harnesses add options and hints, and swap the format line."""
+    shorter, longer = sorted((_words(one), _words(other)), key=len)
+    return shorter in longer
+
+
+def _words(text: str) -> str:
+    for line in (PLACEHOLDER, *INSTRUCTIONS):
+        text = text.replace(line, "")
+    return _NOT_WORD.sub("", text.lower())
+
+
+def is_ordering(row: Record) -> bool:
+    return isinstance(row.get("order"), list)
 
 
 def as_orderings(rows: Iterable[Record], file: object) -> list[Ordering]:
@@ -81,15 +93,29 @@ def fill_in(rows: list[Record], orderings: Sequence[Ordering], file: object) -> 
     keys = [(str(row.get("id")), str(row.get("order"))) for row in rows]
     given = set(keys)
     refuse_mismatch(file, [key for key in known if key not in given], [key for key in keys if key not in known])
-    return [
+    filled = [
         msgspec.to_builtins(known[key]) | {"answers": row.get("answers")} for key, row in zip(keys, rows, strict=True)
     ]
+    asked = zip(keys, rows, filled, strict=True)
+    refuse_mismatch(
+        file, [], [], [key for key, row, ours in asked if "questions" in row and _texts(row) != _texts(ours)]
+    )
+    return filled
+
+
+def _texts(row: Record) -> list[object]:
+    return [question.get("text") if isinstance(question, dict) else question for question in row["questions"] or ()]
 
 
 def from_orderings(orderings: Sequence[Ordering], file: object) -> list[Answered]:
     keys = Counter(ordering.key for ordering in orderings)
-    uneven = [one.key for one in orderings if not len(one.answers) == len(one.questions) == len(one.order) > 0]
-    refuse_mismatch(file, uneven, [key for key, count in keys.items() if count > 1])
+    refuse_mismatch(file, [], [key for key, count in keys.items() if count > 1])
+    for one in orderings:
+        if not len(one.answers) == len(one.questions) == len(one.order) > 0:
+            raise DataError(
+                f"{file}: {one.id} {one.order} has {len(one.answers)} answers for {len(one.order)} questions; "
+                "the padding question needs one too"
+            )
     if len({(one.total, one.protocol, one.run) for one in orderings}) > 1:
         raise DataError(f"{file} mixes the answers of different runs")
     if len(orderings) != orderings[0].total:

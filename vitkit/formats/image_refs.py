@@ -28,6 +28,10 @@ def is_data_uri(reference: str) -> bool:
     return reference.startswith("data:")
 
 
+def is_bare_base64(reference: str) -> bool:
+    return len(reference) > _LONGEST_NAME and reference[:4] in _BASE64_TYPES
+
+
 def decode_uri(uri: str) -> bytes:
     try:
         return b64decode(uri.partition(";base64,")[2] + "==")
@@ -75,7 +79,7 @@ def settle(reference: str, root: str, allowed: Sequence[str], remarks: Remarks) 
     """
     if reference.endswith(_VIDEO_SUFFIXES):
         raise Fault(Kind.VIDEO, reference)
-    if len(reference) > _LONGEST_NAME and reference[:4] in _BASE64_TYPES:
+    if is_bare_base64(reference):
         remarks.append((Kind.IMAGE_PATH, "bare base64 became a data URI"))
         return f"data:image/{_BASE64_TYPES[reference[:4]]};base64,{reference}"
     if isinstance(reference, Embedded) or is_data_uri(reference):

@@ -19,16 +19,10 @@ from vitkit.evaluation.replies import from_orderings
 from vitkit.formats.options import Reading
 from vitkit.formats.unpacking import Unpacker
 from vitkit.jobs.answers_file import append_answers, earlier_answers, is_answers_file, questions_digest, run_of
+from vitkit.jobs.benchmark_files import RowReader, benchmark_groups, benchmark_items
 from vitkit.jobs.paths import Sources, as_paths, default_name
-from vitkit.jobs.question_files import (
-    RowReader,
-    benchmark_groups,
-    benchmark_items,
-    question_source,
-    read_groups,
-    refuse_rejects,
-)
-from vitkit.jobs.scoring import AnswerSet, ScoreReport, Scoring
+from vitkit.jobs.question_files import question_source, read_groups, refuse_rejects
+from vitkit.jobs.scoring import AnswerSet, ScoreReport, Scoring, has_gold
 from vitkit.models.endpoint import Endpoint
 from vitkit.runtime.errors import VitkitError, require_train_extra
 from vitkit.runtime.files import StrPath, refuse_clash, staging
@@ -93,6 +87,7 @@ def evaluate(
     paths = as_paths(sources)
     output = Path(output or f"{default_name(paths)}.{protocol}.{decode}.answers.jsonl")
     refuse_clash(output, is_answers_file)
+    scoring.refuse_overlap(output)
 
     with staging(output.parent, output.name) as stage:
         groups = _groups(paths, as_paths(gold) if gold else [], scoring.name, reading or Reading(), stage, workers)[
@@ -100,6 +95,7 @@ def evaluate(
         ]
         questions = [member.question for group in groups for member in group.members]
         check_fields(questions, by)
+        has_gold(questions)
         if history == "gold" and not all(question.references for question in questions):
             raise VitkitError("--history gold needs a reference answer for every question")
         orderings = orderings_of(groups, protocol, max_group, scoring.name)

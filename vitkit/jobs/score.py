@@ -3,16 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from vitkit.evaluation.benchmarks import BENCHMARKS, PLAIN, benchmark_name
-from vitkit.evaluation.benchmarks.joining import Item, layout_errors, match_answers, missing_from
+from vitkit.evaluation.benchmarks.joining import Item, layout_errors, match_answers, missing_from, reply_key_of
 from vitkit.evaluation.orderings import Ordering
-from vitkit.evaluation.replies import Answered, as_orderings, asks, fill_in, from_orderings, refuse_mismatch
+from vitkit.evaluation.questions import Question
+from vitkit.evaluation.replies import (
+    as_orderings,
+    fill_in,
+    first_of,
+    from_orderings,
+    is_ordering,
+    refuse_mismatch,
+    same_question,
+)
 from vitkit.formats.options import Reading
 from vitkit.formats.values import Record
+from vitkit.jobs.benchmark_files import RowReader, benchmark_items
 from vitkit.jobs.paths import Sources, as_paths
-from vitkit.jobs.question_files import RowReader, benchmark_items, question_source, read_groups, refuse_rejects
+from vitkit.jobs.question_files import question_source, read_groups, refuse_rejects
 from vitkit.jobs.scoring import AnswerSet, ScoreReport, Scoring
 from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.files import StrPath
@@ -24,6 +34,7 @@ def score(
     benchmark: str | None = None,
     gold: Sources = None,
     questions: Sources = None,
+    reply_key: str | None = None,
     by: Sequence[str] = (),
     judge: str | None = None,
     judge_model: str | None = None,
@@ -39,12 +50,13 @@ def score(
     with TemporaryDirectory(prefix="vitkit-") as scratch:
         reader = RowReader(Path(scratch))
         tables = [_answer_rows(reader, file) for file in files]
-        name = benchmark_name(benchmark or str(tables[0][0].get("benchmark") or "") or None)
+        name = benchmark_name(benchmark or (first_of(tables[0][0], "benchmark") if is_ordering(tables[0][0]) else None))
         scoring = Scoring(name, by, judge, judge_model, submission, html)
+        scoring.refuse_overlap(*files)
         key = _Key(
             name, reader, as_paths(gold) if gold else [], as_paths(questions) if questions else [], reading or Reading()
         )
-        return scoring.report([key.match(file, rows) for file, rows in zip(files, tables, strict=True)])
+        return scoring.report([key.match(file, rows, reply_key) for file, rows in zip(files, tables, strict=True)])
 
 
 def _answer_rows(reader: RowReader, file: Path) -> list[Record]:
@@ -70,44 +82,56 @@ class _Key:
         self.orderings: list[Ordering] = []
         self.items: list[Item] = []
         self.question_rows: list[Record] = []
-        if self.questions and "order" in next(iter(rows := self.reader.rows(self.questions[:1])), {}):
+        if self.questions and is_ordering(next(iter(rows := self.reader.rows(self.questions[:1])), {})):
             self.orderings, self.questions = as_orderings(rows, self.questions[0]), []
-        if self.name in PLAIN and (paths := self.gold or self.questions):
-            source = question_source(paths, self.reading, None)
-            source.open(self.reader.scratch, rejects=None)
-            groups = read_groups(source, None)
-            refuse_rejects(source)
-            self.items = [Item(m.question, None, m.question.text, group.id) for group in groups for m in group.members]
+        if self.name in PLAIN and (self.gold or self.questions):
+            self.items = self._plain_items(self.gold or self.questions)
+            if self.gold and self.questions:
+                self._check_against_gold(
+                    [item.question for item in self._plain_items(self.questions)], self.questions[0]
+                )
         elif self.gold or self.questions:
             self.items, self.question_rows = benchmark_items(self.name, self.reader, self.questions, self.gold)
+        is_private = BENCHMARKS[self.name].submission_suffix
+        if self.gold and not is_private and not any(item.question.references for item in self.items):
+            raise VitkitError("--gold holds no answers; a benchmark's own files need --benchmark")
 
-    def match(self, file: Path, rows: list[Record]) -> AnswerSet:
-        if "order" in rows[0]:
+    def _plain_items(self, paths: list[Path]) -> list[Item]:
+        source = question_source(paths, self.reading, None)
+        source.open(Path(mkdtemp(dir=self.reader.scratch)), rejects=None)
+        groups = read_groups(source, None)
+        refuse_rejects(source)
+        return [
+            Item(member.question, group.images[0] if len(group.images) == 1 else None, member.question.text, group.id)
+            for group in groups
+            for member in group.members
+        ]
+
+    def match(self, file: Path, rows: list[Record], reply_key: str | None) -> AnswerSet:
+        if is_ordering(rows[0]):
             orderings = as_orderings(fill_in(rows, self.orderings, file) if self.orderings else rows, file)
             answered = from_orderings(orderings, file)
             if self.items:
-                self._take_gold(answered, file)
+                known = self._check_against_gold([entry.question for entry in answered], file)
+                for entry in answered:
+                    entry.question = known[entry.question.id].question
             return AnswerSet(str(file), orderings[0].protocol, orderings[0].decode, answered)
         items = self.items
         if not items and self.name == "mme":  # its answer files repeat the gold
             items, _ = benchmark_items(self.name, self.reader, [], [file])
         if not items:
             raise VitkitError(f"{file} does not hold its questions; name their file with --gold or --questions")
-        if self.name == "mme" and "prediction" not in rows[0] and "text" not in rows[0]:
-            raise DataError(f"{file} holds MME's gold, but no predictions")
+        benchmark = BENCHMARKS[self.name]
+        reply_key = reply_key or reply_key_of(benchmark, items, rows, file)
         with layout_errors(self.name):
-            return AnswerSet(
-                str(file), "single", "", match_answers(BENCHMARKS[self.name], items, rows, self.question_rows, file)
-            )
+            answered = match_answers(benchmark, items, rows, reply_key, self.question_rows, file)
+        return AnswerSet(str(file), "single", "", answered, reply_key)
 
-    def _take_gold(self, answered: list[Answered], file: Path) -> None:
+    def _check_against_gold(self, questions: list[Question], file: Path) -> dict[str, Item]:
         known = {item.question.id: item for item in self.items}
-        given = [entry.question.id for entry in answered]
-        shared = [entry for entry in answered if entry.question.id in known]
         differing = [
-            entry.question.id for entry in shared if not asks(entry.question.text, known[entry.question.id].wording)
+            one.id for one in questions if one.id in known and not same_question(one.text, known[one.id].wording)
         ]
-        missing = missing_from(BENCHMARKS[self.name], self.items, set(given))
-        refuse_mismatch(file, missing, [name for name in given if name not in known], differing)
-        for entry in answered:
-            entry.question = known[entry.question.id].question
+        missing = missing_from(BENCHMARKS[self.name], self.items, {one.id for one in questions})
+        refuse_mismatch(file, missing, [one.id for one in questions if one.id not in known], differing)
+        return known

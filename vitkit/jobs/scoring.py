@@ -1,5 +1,6 @@
 """The report that eval and score share: figures with intervals, comparisons, submission files and the page."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,8 @@ from msgspec import Struct
 
 from vitkit.evaluation.benchmarks import BENCHMARKS
 from vitkit.evaluation.metrics import Stability, gd_probe_field, measure
-from vitkit.evaluation.replies import Answered, refuse_mismatch
+from vitkit.evaluation.questions import Question
+from vitkit.evaluation.replies import Answered, refuse_mismatch, same_question
 from vitkit.evaluation.submission import write_submission
 from vitkit.jobs.outputs import is_export, stamp_export
 from vitkit.models.endpoint import Endpoint
@@ -33,6 +35,7 @@ class AnswerSet(NamedTuple):
     protocol: str
     decode: str
     answered: list[Answered]
+    reply_key: str = "answers"
 
 
 class Result(Struct):
@@ -41,6 +44,7 @@ class Result(Struct):
     file: str
     protocol: str
     decode: str
+    reply_key: str
     figures: dict[str, Estimate]
     differences: dict[str, Estimate]
     """From the first file's, with paired intervals."""
@@ -90,17 +94,20 @@ class Scoring:
             if path:
                 refuse_clash(Path(path), is_ours)
 
+    def refuse_overlap(self, *others: Path) -> None:
+        paths = [os.path.realpath(path) for path in (self.submission, self.html) if path]
+        if len(set(paths)) < len(paths) or set(paths) & set(map(os.path.realpath, others)):
+            raise VitkitError("the answers, --html and --submission each need a file of their own")
+
     def report(self, sets: Sequence[AnswerSet]) -> ScoreReport:
         first = sets[0]
         clusters = {entry.question.id: entry.cluster for entry in first.answered}
         report = ScoreReport(benchmark=self.name, questions=len(clusters), images=len(set(clusters.values())))
-        unlabelled = [entry.question.id for entry in first.answered if not entry.question.references]
-        if self.submission or (len(unlabelled) == len(clusters) and self.benchmark.submission_suffix):
+        labelled = has_gold([entry.question for entry in first.answered])
+        if self.submission or (not labelled and self.benchmark.submission_suffix):
             report.submission = self._submit(first)
-        if len(unlabelled) == len(clusters):
+        if not labelled:
             return report
-        if unlabelled:
-            raise DataError(f"{len(unlabelled):,} questions have no gold answer ({', '.join(unlabelled[:3])})")
 
         probe = gd_probe_field(first.answered)
         by = list(dict.fromkeys([*self.by, *filter(None, [probe])]))
@@ -113,7 +120,9 @@ class Scoring:
             names = sorted(rates, key=lambda name: (name != report.headline, *_natural(name)))
             differences = {name: Estimate.of(rates[name] - baseline[name]) for name in names if name in baseline}
             figures = {name: Estimate.of(rates[name]) for name in names}
-            report.results.append(Result(answers.file, answers.protocol, answers.decode, figures, differences))
+            report.results.append(
+                Result(answers.file, answers.protocol, answers.decode, answers.reply_key, figures, differences)
+            )
             if answers is first:
                 baseline, stabilities = rates, stable
             elif probe and answers.protocol == first.protocol:
@@ -143,6 +152,14 @@ class Scoring:
         return str(path)
 
 
+def has_gold(questions: Sequence[Question]) -> bool:
+    """All have a right answer, or none has."""
+    bare = [question.id for question in questions if not question.references]
+    if 0 < len(bare) < len(questions):
+        raise DataError(f"{len(bare):,} of {len(questions):,} questions have no gold answer ({', '.join(bare[:3])})")
+    return not bare
+
+
 def _ask(endpoint: Endpoint, prompts: Sequence[str]) -> list[str]:
     def review(numbered: tuple[int, str]) -> tuple[int, str]:
         return numbered[0], endpoint.complete([{"role": "user", "content": numbered[1]}], 1024, temperature=0.2)
@@ -155,10 +172,14 @@ def _pair_with(first: AnswerSet, other: AnswerSet) -> None:
     """A comparison is paired only if both files answer the same questions, and resample the same images."""
     known = {entry.question.id: entry for entry in first.answered}
     given = {entry.question.id: entry for entry in other.answered}
-    differing = [n for n in given if n in known and given[n].question.references != known[n].question.references]
+    differing = [n for n in given if n in known and not _same(given[n].question, known[n].question)]
     refuse_mismatch(other.file, [n for n in known if n not in given], [n for n in given if n not in known], differing)
     for name, entry in given.items():
         entry.cluster, entry.question = known[name].cluster, known[name].question
+
+
+def _same(one: Question, other: Question) -> bool:
+    return one.references == other.references and same_question(one.text, other.text)
 
 
 def _natural(name: str) -> tuple[bool, str]:

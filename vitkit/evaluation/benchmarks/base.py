@@ -36,6 +36,17 @@ class Benchmark:
     """The fields that the official report is broken down by."""
     needs_judge: ClassVar[bool] = False
     submission_suffix: ClassVar[str | None] = None
+    reply_keys: ClassVar[tuple[str, ...]] = (
+        "model_prediction",
+        "prediction",
+        "pred",
+        "response",
+        "output",
+        "text",
+        "answer",
+    )
+    always_has_image: ClassVar[bool] = True
+    groups_by_image: ClassVar[bool] = True
 
     def prepare(self, questions: list[Record], gold: list[Record]) -> tuple[list[Record], list[Record]]:
         """Bring the rows to one a question. Those with equal keys are then merged."""
@@ -50,6 +61,10 @@ class Benchmark:
 
     def image(self, row: Record) -> object:
         return row.get("image")
+
+    def locate(self, image: str, root: str) -> str:
+        """The image's path under `root`."""
+        return image
 
     def references(self, row: Record) -> Sequence[object]:
         if row.get("answers") is None:

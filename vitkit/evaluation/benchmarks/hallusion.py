@@ -16,6 +16,7 @@ class HallusionBench(Benchmark):
     headline = "aAcc"
     suffix = ""
     max_new_tokens = 128
+    always_has_image = False
 
     def key(self, row: Record) -> str:
         parts = [first_of(row, name) for name in (*_SET, "figure_id", "question_id")]

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import PurePath
 
-from vitkit.evaluation.benchmarks.base import FILE, Benchmark
+from vitkit.evaluation.benchmarks.base import FILE, ROW, Benchmark
 from vitkit.evaluation.questions import Question
-from vitkit.evaluation.replies import ID_KEYS, REPLY_KEYS, Answered, Reply, asks, first_of, refuse_mismatch
+from vitkit.evaluation.replies import ID_KEYS, Answered, Reply, first_of, refuse_mismatch, same_question
 from vitkit.formats.values import Record, as_text
 from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.faults import Fault
@@ -16,8 +17,7 @@ from vitkit.runtime.faults import Fault
 @dataclass
 class Item:
     question: Question
-    image: object
-    """As the row gives it."""
+    image: str | None
     wording: str
     """The question without the prompt around it."""
     cluster: str
@@ -39,7 +39,7 @@ def items_of(benchmark: Benchmark, questions: list[Record], gold: list[Record]) 
     asked, rows = (dict(_keyed(benchmark, rows)) for rows in benchmark.prepare(questions, gold))
     if asked and rows:
         shared = [key for key in rows if key in asked]
-        differing = [key for key in shared if not _same_question(benchmark.text(asked[key]), benchmark.text(rows[key]))]
+        differing = [key for key in shared if not same_question(benchmark.text(asked[key]), benchmark.text(rows[key]))]
         unknown = [key for key in asked if key not in rows]
         if unknown or differing:
             raise DataError(
@@ -53,16 +53,13 @@ def items_of(benchmark: Benchmark, questions: list[Record], gold: list[Record]) 
         merged["image"] = asked.get(key, {}).get("image") or merged.get("image")
         if merged["image"] is None:
             del merged["image"]
-        question, image = benchmark.question(key, merged), benchmark.image(merged)
+        question, given = benchmark.question(key, merged), benchmark.image(merged)
+        image = given if isinstance(given, str) else None
         cluster = question.fields.get("cluster") or str(image or merged.get("image_id") or key)[:300]
         items.append(
             Item(question, image, benchmark.text(row) or benchmark.text(merged), cluster, benchmark.counts(row))
         )
     return items
-
-
-def _same_question(one: str, other: str) -> bool:
-    return asks(one, other) or asks(other, one)
 
 
 def _keyed(benchmark: Benchmark, rows: Iterable[Record]) -> Iterator[tuple[str, Record]]:
@@ -74,8 +71,33 @@ def _keyed(benchmark: Benchmark, rows: Iterable[Record]) -> Iterator[tuple[str, 
         yield key if seen[key] == 1 else f"{key}#{seen[key]}", row
 
 
+def reply_key_of(benchmark: Benchmark, items: Sequence[Item], rows: list[Record], file: object) -> str:
+    """The one key that holds the replies. Harnesses often copy the question and the gold into their rows."""
+    keys = {key for row in rows for key in row}
+    wordings = {item.wording for item in items} | {item.question.text for item in items}
+    usable = [
+        key for key in benchmark.reply_keys if key in keys and not all(str(row.get(key)) in wordings for row in rows)
+    ]
+    known = {FILE, ROW, "question", "prompt", "text", "answer", "image", *ID_KEYS, *items[0].question.fields}
+    others = sorted(key for key in keys - known if isinstance(rows[0].get(key), str))
+    if usable == ["answer"] and others:
+        golds = Counter(text for item in items for text in item.question.references[:1])
+        if Counter(str(row.get("answer")) for row in rows) == golds:
+            usable = []
+    if not usable:
+        raise DataError(
+            f"{file}: no key plainly holds the model's answers; name it with --reply-key, of {', '.join(others or keys)}"
+        )
+    return usable[0]
+
+
 def match_answers(
-    benchmark: Benchmark, items: Sequence[Item], rows: list[Record], questions: list[Record], file: object
+    benchmark: Benchmark,
+    items: Sequence[Item],
+    rows: list[Record],
+    reply_key: str,
+    questions: list[Record],
+    file: object,
 ) -> list[Answered]:
     """One reply for each item, from rows in another harness's layout. `questions` explains the ids that they use."""
     by_key = {item.question.id: item for item in items}
@@ -87,9 +109,6 @@ def match_answers(
     seen: Counter[str] = Counter()
     extra, differing = [], []
     for row in rows:
-        reply_key = next((key for key in REPLY_KEYS if key in row), None)
-        if reply_key is None or row[reply_key] is None:
-            raise DataError(f"{file}: a row holds no answer under any of {', '.join(REPLY_KEYS)}")
         rest, name = {key: value for key, value in row.items() if key != reply_key}, first_of(row, *ID_KEYS)
         key = explained.get(name) if "round_id" not in row else None
         key = key or (own if (own := benchmark.key(rest)) in by_key else by_id.get(name, own or name))
@@ -97,15 +116,23 @@ def match_answers(
         key = key if seen[key] == 1 else f"{key}#{seen[key]}"
         if key not in by_key:
             extra.append(key or "a row with no id")
-        elif not _same_question(first_of(row, "prompt", "question"), by_key[key].wording):
+        elif _contradicts(rest, by_key[key]):
             differing.append(key)
-        else:
+        elif row.get(reply_key) is not None:
             replies[key] = as_text(row[reply_key], "an answer")
-    if not (replies or differing or questions):
+    if len(extra) == len(rows) and not questions:
         raise DataError(f"no id in {file} is the gold's; name the question file that they come from with --questions")
     refuse_mismatch(file, missing_from(benchmark, items, {*replies, *differing}), extra, differing)
     kept = (item for item in items if item.counts and item.question.id in replies)
     return [Answered(item.question, item.cluster, [Reply(replies[item.question.id])]) for item in kept]
+
+
+def _contradicts(row: Record, item: Item) -> bool:
+    """Whether an answer's own copy of the question or the image's name is another one's."""
+    names = [image for image in (row.get("image"), item.image) if type(image) is str and image]
+    return len({PurePath(name).stem for name in names}) > 1 or not same_question(
+        first_of(row, "prompt", "question"), item.wording
+    )
 
 
 def missing_from(benchmark: Benchmark, items: Sequence[Item], answered: set[str]) -> list[str]:

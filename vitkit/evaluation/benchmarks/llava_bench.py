@@ -63,6 +63,8 @@ class LLaVABench(Benchmark):
             names = "relative", f"relative/category={question.fields.get('category')}"
             ratios = dict.fromkeys(names, (candidate, reference)) | {"unparsed": (not found, 1)}
             grades.append(Grade(min(candidate / reference, 1) if reference > 0 else 0, ratios))
+        if 2 * sum(grade.ratios["unparsed"][0] for grade in grades) >= len(grades):  # -1 / -1 would read as 100
+            raise DataError(f"most of the judge's reviews do not open with two ratings, as in {reviews[0][:80]!r}")
         return grades
 
 

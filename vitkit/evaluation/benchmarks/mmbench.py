@@ -16,6 +16,7 @@ class MMBench(Benchmark):
     headline = "circular"
     suffix = LETTER
     submission_suffix = ".xlsx"
+    groups_by_image = False  # the rotations of a question must not see each other's answers
 
     def prepare(self, questions: list[Record], gold: list[Record]) -> tuple[list[Record], list[Record]]:
         return self._with_rotations(questions), self._with_rotations(gold)

@@ -27,6 +27,7 @@ class MME(Benchmark):
     headline = "total"
     suffix = _OWN_INSTRUCTION
     breakdown = ("category",)
+    reply_keys = ("prediction", "text")  # "answer" is the gold, even in a results file
 
     def prepare(self, questions: list[Record], gold: list[Record]) -> tuple[list[Record], list[Record]]:
         def with_pair(rows: list[Record]) -> list[Record]:
@@ -60,6 +61,7 @@ class MME(Benchmark):
         scores = {task: rates[f"accuracy/category={task}"] + rates[f"both_right/category={task}"] for task in tasks}
         sums = {name: members for name, members in _TASKS.items() if set(members) <= set(tasks)} | {"total": tasks}
         derived = {name: np.sum([scores[task] for task in members], 0) for name, members in sums.items()}
+        derived["tasks_of_14"] = np.full_like(derived["total"], len(tasks))
         return derived | {f"score/category={task}": draws for task, draws in scores.items()}
 
 

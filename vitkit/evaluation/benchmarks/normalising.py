@@ -7,7 +7,8 @@ _MARKS = ';/[]"{}()=+\\_-><@`,?!'
 _FULL_STOP = re.compile(r"\.(?!\d)")
 _MOST_FULL_STOPS = 32  # the official code passes re.UNICODE, which is 32, where the count belongs
 _NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-_NUMBERS = {"none": "0"} | {word: str(number) for number, word in enumerate(_NUMBER_WORDS)}
+NUMBERS = {"none": "0"} | {word: str(number) for number, word in enumerate(_NUMBER_WORDS)}
+ARTICLES = ("a", "an", "the")
 # Each is restored from any spelling that lacks exactly one of its apostrophes.
 _CONTRACTED = """
     'ow's'at 'twas ain't aren't can't could've couldn't couldn't've didn't doesn't don't hadn't hadn't've hasn't
@@ -36,8 +37,8 @@ def vqa_normal(answer: str) -> str:
             text = text.replace(
                 mark, "" if has_number_with_comma or f"{mark} " in original or f" {mark}" in original else " "
             )
-    words = [_NUMBERS.get(word, word) for word in _FULL_STOP.sub("", text, _MOST_FULL_STOPS).lower().split()]
-    return " ".join(_CONTRACTIONS.get(word, word) for word in words if word not in ("a", "an", "the"))
+    words = [NUMBERS.get(word, word) for word in _FULL_STOP.sub("", text, _MOST_FULL_STOPS).lower().split()]
+    return " ".join(_CONTRACTIONS.get(word, word) for word in words if word not in ARTICLES)
 
 
 def textvqa_normal(answer: str) -> str:

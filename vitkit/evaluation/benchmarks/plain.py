@@ -1,8 +1,14 @@
 """Any other question file: normalised match, and exact match."""
 
+import re
+import unicodedata
+
 from vitkit.evaluation.benchmarks.base import Benchmark, Grade
-from vitkit.evaluation.benchmarks.normalising import vqa_normal
+from vitkit.evaluation.benchmarks.normalising import ARTICLES, NUMBERS
 from vitkit.evaluation.questions import Question
+
+_OPENING, _CLOSING = "([\"'*", ".,!?;:)]\"'*。"
+_JOINING = re.compile(r"(?<=[^\W\d])[-/,](?=[^\W\d])|(?<=\D),")
 
 
 class Accuracy(Benchmark):
@@ -21,7 +27,7 @@ class ExactMatch(Accuracy):
 
 
 def _normal(answer: str) -> str:
-    """VQA's rule would erase the option "A" as an article, and the sign of "-5"."""
-    text = answer.strip()
-    sign = "-" if text[:1] == "-" and text[1:2].isdigit() else ""
-    return sign + (vqa_normal(text) or text.rstrip(".").lower())
+    """Gentler than VQA's rule, which erases the option "A" as an article, and equates "<5" with ">5"."""
+    text = _JOINING.sub(" ", unicodedata.normalize("NFKC", answer).lower())
+    words = [NUMBERS.get(bare, bare) for word in text.split() if (bare := word.rstrip(_CLOSING).lstrip(_OPENING))]
+    return " ".join([word for word in words if word not in ARTICLES] or words) or text.strip()

@@ -13,6 +13,9 @@ class STVQA(Benchmark):
     headline = "anls"
     submission_suffix = ".json"
 
+    def key(self, row: Record) -> str:
+        return super().key(row) or (f"{row['file_name']}/{self.text(row)}" if "file_name" in row else "")
+
     def image(self, row: Record) -> object:
         in_dataset = f"{row['dataset']}/{row['file_name']}" if {"dataset", "file_name"} <= row.keys() else None
         return row.get("image") or row.get("file_path") or in_dataset

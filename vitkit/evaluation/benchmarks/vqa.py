@@ -1,14 +1,15 @@
 """Benchmarks with ten human answers a question: VQAv2, OK-VQA, TextVQA and VizWiz."""
 
-import re
+import os
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
-from vitkit.evaluation.benchmarks.base import FILE, UNANSWERABLE, Benchmark, Grade, original_id
+from vitkit.evaluation.benchmarks.base import UNANSWERABLE, Benchmark, Grade, original_id
 from vitkit.evaluation.benchmarks.normalising import textvqa_normal, trimmed, vqa_normal
 from vitkit.evaluation.questions import Question
 from vitkit.evaluation.replies import first_of
 from vitkit.formats.values import Record
+from vitkit.runtime.errors import VitkitError
 
 
 def vqa_score(reply: str, references: Sequence[str], normal: Callable[[str], str]) -> float:
@@ -18,15 +19,23 @@ def vqa_score(reply: str, references: Sequence[str], normal: Callable[[str], str
     return (matches * min((matches - 1) / 3, 1) + (size - matches) * min(matches / 3, 1)) / size if matches else 0
 
 
+class CocoId(str):
+    pass
+
+
 class VQAv2(Benchmark):
     breakdown = ("answer_type",)
     submission_suffix = ".json"
 
     def image(self, row: Record) -> object:
-        split = re.search(r"(train|val|test)(?:-dev)?(20\d\d)", first_of(row, FILE))
-        if "image" in row or not split:
-            return row.get("image")
-        return f"COCO_{split[1]}{split[2]}_{first_of(row, 'image_id').zfill(12)}.jpg"
+        return row.get("image") or CocoId(first_of(row, "image_id").zfill(12))
+
+    def locate(self, image: str, root: str) -> str:
+        """The rows give a number, and COCO's file names also hold the split."""
+        if not isinstance(image, CocoId):
+            return image
+        names = [f"COCO_{split}_{image}.jpg" for split in ("val2014", "test2015", "train2014")]
+        return next((name for name in (*names, f"{image}.jpg") if os.path.exists(f"{root}/{name}")), names[0])
 
     def grade(self, question: Question, reply: str) -> Grade:
         always = vqa_score(reply, question.references, vqa_normal)
@@ -60,6 +69,8 @@ class TextVQA(Benchmark):
         return self.graded(question, vqa_score(reply, question.references, textvqa_normal))
 
     def submission(self, question: Question, reply: str) -> Record:
+        if "image_id" not in question.fields:
+            raise VitkitError("LLaVA's question file lacks TextVQA's question ids; give the official file as --gold")
         return {"question_id": original_id(question), "answer": textvqa_normal(reply)}
 
 
