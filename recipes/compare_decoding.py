@@ -18,6 +18,11 @@ import vitkit
 from vitkit.jobs.scenes import SHAPES, Scene
 
 RULES = ("greedy", "caption", "vcd", "geass")
+OBJECTS = (
+    *("bicycle", "motorcycle", "airplane", "bus", "train", "truck", "boat", "bench", "bird", "cat", "dog", "horse"),
+    *("sheep", "cow", "elephant", "zebra", "giraffe", "umbrella", "kite", "skateboard", "surfboard", "banana", "pizza"),
+    *("cake", "couch", "bed", "toilet", "laptop", "oven", "stove", "sink", "refrigerator", "clock", "vase", "table"),
+)
 INSTRUCTION = "\nAnswer yes or no."
 
 
@@ -39,12 +44,11 @@ def gd_probe(folder: Path, count: int, rng: Random) -> Iterator[dict]:
 
 def objects_in_photos(captions: Path, count: int, rng: Random) -> Iterator[dict]:
     coco = json.loads(captions.read_text())
-    names = [category["name"] for category in coco["categories"] if category["name"] != "person"]
     for image in coco["images"]:
         texts = [entry["caption"].lower() for entry in coco["annotations"] if entry["image_id"] == image["id"]]
-        mentions = {name: sum(bool(re.search(rf"\b{name}", text)) for text in texts) for name in names}
-        present = [name for name in names if mentions[name] >= 2][:2]
-        absent = rng.sample([name for name in names if not mentions[name]], len(present))
+        mentions = {name: sum(bool(re.search(rf"\b{name}s?\b", text)) for text in texts) for name in OBJECTS}
+        present = [name for name in OBJECTS if mentions[name] >= 2][:2]
+        absent = rng.sample([name for name in OBJECTS if not mentions[name]], len(present))
         for name in present + absent:
             yield row(Path(image["file_name"]), f"Is there a {name} in the image?", name in present)
         if not (count := count - bool(present)):
@@ -55,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--coco", type=Path, help="a COCO captions file that lists its categories")
+    parser.add_argument("--coco", type=Path, help="a COCO captions file")
     parser.add_argument("--images", type=Path)
     parser.add_argument("--count", type=int, default=24, help="how many images")
     parser.add_argument("--image-options", type=json.loads, default={}, help="as JSON")

@@ -193,12 +193,49 @@ def test_parquet_with_embedded_images(layout):
 
 @pytest.mark.parametrize("source", [".", "data", "data/**/*.json*", "*/*/../**/*.json*"])
 def test_folders_and_globs_never_read_earlier_outputs(source):
-    write_json("data/a/train.json", [*RECORDS[:2], chat("Q", "")])
-    write_json("data/b/train.jsonl", RECORDS[:3])
+    write_json("data/a/rows.json", [*RECORDS[:2], chat("Q", "")])
+    write_json("data/b/rows.jsonl", RECORDS[:3])
     for _ in range(2):
         report = vitkit.convert(source)
         vitkit.convert(source, "llava", "data/export.json")
-        assert (report.read, report.sources) == (6, ["a/train.json", "b/train.jsonl"])
+        assert (report.read, report.sources) == (6, ["a/rows.json", "b/rows.jsonl"])
     assert len({tree["uid"] for tree in read_lines(report.output)}) == 5
     with pytest.raises(VitkitError, match=re.escape("nothing*: no such file")):
         vitkit.convert("nothing*")
+
+
+def test_outputs_are_told_by_where_they_came_from():
+    for name in ("data/x.jsonl", "data/y.jsonl", "elsewhere/z.jsonl"):
+        write_json(name, RECORDS[:1])
+    vitkit.convert(["data/x.jsonl", "data/y.jsonl"], output="data/merged.jsonl")
+    vitkit.convert("elsewhere/z.jsonl", "llava", "data/from elsewhere.json")
+    report = vitkit.convert("data")
+    assert (report.sources, report.skipped) == (["from elsewhere.json", "x.jsonl", "y.jsonl"], ["data/merged.jsonl"])
+
+
+def test_a_folder_of_splits_is_never_merged_unasked():
+    for count, split in enumerate(("train", "test", "validation"), 1):
+        write_json(f"hub/data/{split}-00000-of-00001.jsonl", RECORDS[:count])
+    for split in (None, "dev"):
+        with pytest.raises(VitkitError, match="splits test, train, validation; choose one with --source-split"):
+            convert("hub", split=split)
+    assert (convert("hub", split="test")[1].read, convert("hub/data/*")[1].read) == (2, 6)
+
+
+def test_tables_as_other_tools_write_them():
+    tsv = b'question\tanswer\nSize?\t"big\nquestion\tanswer\nLength?\t12"\n'
+    assert [pairs(tree) for tree in convert(saved("a.tsv", tsv))[0]] == [[("Size?", '"big')], [("Length?", '12"')]]
+    table = datasets.Dataset.from_dict({"question": ["Q", "R"], "answer": [1, 0]})
+    table.cast_column("answer", datasets.ClassLabel(names=["no", "yes"])).to_parquet("a.parquet")
+    assert [pairs(tree) for tree in convert("a.parquet")[0]] == [[("Q", "yes")], [("R", "no")]]
+    table.to_pandas().to_json("columns.json")
+    assert [pairs(tree) for tree in convert("columns.json")[0]] == [[("Q", "1")], [("R", "0")]]
+    assert convert(write_json("a.json", {"image": "a.jpg", "data": [{"question": "Q", "answer": "A"}]}))[1].written == 0
+
+
+def test_a_row_with_one_embedded_image_and_one_path():
+    data = [Path(image(name, seed=seed)).read_bytes() for seed, name in enumerate(("x.png", "y.png"))]
+    cells = [{"bytes": data[0], "path": None}, {"bytes": None, "path": "y.png"}]
+    datasets.Dataset.from_list([{"question": "Q", "answer": "A", "images": cells}]).to_parquet("a.parquet")
+    vitkit.shard(convert("a.parquet")[1].output)
+    assert vitkit.open_shards("shards")[0].images == data

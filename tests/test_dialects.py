@@ -26,6 +26,15 @@ ONE_IMAGE = {
     "cauldron": {"texts": [{"user": "Q", "assistant": "A", "source": "x"}], "images": ["a.jpg"]},
     "flat": {"Question": "Q", "Answer": "A", "image_name": "a.jpg"},
     "float id": {"id": 7.0, "question": "Q", "answer": "A", "image": "a.jpg"},
+    "empty image beside images": chat("<image>Q", "A", image="", images=["a.jpg"]),
+    "numbered": {"question": "Q", "answer": "A", "image_1": "a.jpg", "image_2": None},
+    "trl completion": {
+        "prompt": messages("<image>Q")["messages"],
+        "completion": [{"role": "assistant", "content": "A"}],
+        "images": ["a.jpg"],
+    },
+    "by column": {"conversations": {"from": ["human", "gpt"], "value": ["<image>Q", "A"]}, "image": "a.jpg"},
+    "pandas cells": {"question": "Q", "answers": "['A', 'A']", "images": "['a.jpg']"},
     "pope": {"question_id": 1, "text": "Q", "label": "A", "image": "a.jpg"},
     "null columns": {"messages": None, "video": None, "tools": "", **chat("<image>\nQ", "A", image="a.jpg")},
 }
@@ -49,6 +58,10 @@ def test_dialects_may_share_a_file():
             {"instruction": "Do", "input": "this", "output": "A", "history": [["H", "I"]]},
             [("H", "I"), ("Do\nthis", "A")],
         ),
+        ({"query": "Q", "response": 1.0, "choices": ["x", "y"]}, [("Q\nA. x\nB. y", "B")]),
+        ({"instruction": "Q", "output": "B", "option_a": "x", "option_b": "y"}, [("Q\nA. x\nB. y", "B")]),
+        ({"question": "Q", "answer": "A", "instruction": "Do", "history": [["H", "I"]]}, [("H", "I"), ("Do\nQ", "A")]),
+        ({"caption": "Un chat", "instruction": "In French", "image": "a.jpg"}, [("In French", "Un chat")]),
         ({"question": "Q", "answer": 0}, [("Q", "0")]),
         ({"question": "Q", "answers": [{"answer": "a"}, {"answer": "b"}, {"answer": "b"}]}, [("Q", "b")]),
         ({"question": "Q", "hint": "H", "choices": ["1", "2"], "answer": 1}, [("H\nQ\nA. 1\nB. 2", "B")]),
@@ -94,6 +107,7 @@ def test_map_and_from():
     assert (tree.images, pairs(tree), json.loads(tree.meta)) == (["a.jpg"], [("Q", "A")], {"answer": "other"})
     assert pairs(convert([chat("chat", "A", question="flat", answer="B")], dialect="flat")[0][0]) == [("flat", "B")]
     assert convert([{"question": "Q", "answer": "A", "image_id": 3}], fields={"image": ""})[1].written == 1
+    assert convert([{"question": "Q", "answer": "A", "pic": "a"}], fields={"image": "pics"})[1].rejected == 1
     with pytest.raises(VitkitError, match="--from"):
         convert([record], dialect="latin")
 
@@ -175,6 +189,18 @@ def nested(levels):
         ({"question": "Q", "answer": "A", "picture": "a.jpg"}, "unmapped-image"),
         ({"question": "Q", "answer": "A", "image_id": 7}, "unmapped-image"),
         ({"question": "Q", "options": ["1", "0"], "answer": "0"}, "ambiguous-answer"),
+        ({"question": "Q", "a": "x", "b": "y", "answer": "1"}, "ambiguous-answer"),
+        ({"prompt": "Q", "completion": "Bad", "label": False}, "preference-pair"),
+        (chat("Q", "A", Video="v.mp4"), "video"),
+        (chat("Q", "A", path="a.jpg"), "unmapped-image"),
+        (chat("Q", "A", metadata={"url": "https://example.org/a.jpg?w=3"}), "unmapped-image"),
+        ({"id": "a.jpg", "question": "Q", "answer": "A"}, "unmapped-image"),
+        ({"question": "Q", "answer": "A", "images": "['a.jpg' 'b.jpg']"}, "wrong-type"),
+        (chat("Q", "A", system="<image>", image="a.jpg"), "unsupported-content"),
+        (
+            messages([{"type": "image", "index": n} for n in (1, 0)], "A", images=["a.jpg", "b.jpg"]),
+            "unsupported-content",
+        ),
         (chat("Q", {"a": 1}), "wrong-type"),
         ({"foo": 1}, "unknown-dialect"),
         (7, "unknown-dialect"),

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import vitkit
-from tests.helpers import SHORT, chat, convert, image, kinds, pairs, parents, read_trees, write_json
+from tests.helpers import SHORT, chat, convert, image, kinds, pairs, parents, read_lines, read_trees, write_json
 from vitkit.formats import grouping
 from vitkit.formats.follow_ups import find_follow_ups
 
@@ -58,8 +58,11 @@ def test_a_group_past_the_turn_limit_goes_on_in_another_tree(monkeypatch):
 def test_the_ledger_balances_when_a_group_loses_its_image():
     source = write_json("a.json", [row("Q", "A", image("a.jpg")), row("Q", "A", "gone.jpg"), row("R", "B", "gone.jpg")])
     report = vitkit.shard(source, reading=vitkit.Reading(group_by_image=True))
-    assert (report.read, report.written, report.merged, report.rejected) == (3, 1, 1, 1)
-    assert '"user":"R"' in open(report.rejects_file).read()  # noqa: SIM115
+    assert (report.read, report.written, report.merged, report.rejected) == (3, 1, 0, 2)
+    assert [(one["row"], one["record"]["turns"][0]["user"]) for one in read_lines(report.rejects_file)] == [
+        (2, "Q"),
+        (3, "R"),
+    ]
 
 
 def test_conflicts():
@@ -113,3 +116,9 @@ def test_follow_ups_keep_their_parent(rule, expected, converted_first):
 def test_follow_ups_among_grouped_rows():
     [tree], _ = convert([row("Q", "A"), row("Why?", "B"), row("R", "C", follow_up="true")], group_by_image=True)
     assert (pairs(tree)[1], [turn.pinned for turn in tree.turns]) == (("Why?", "B"), ["", "wording", "source"])
+
+
+def test_grouped_conversations_export_as_they_came():
+    records = [chat("<image>\nQ", "A", "R", "B", id=n, image="a.jpg", k=[n]) for n in (1, 2)]
+    vitkit.convert(convert(records, group_by_image=True)[1].output, "llava", "back.jsonl")
+    assert read_lines("back.jsonl") == records

@@ -232,3 +232,22 @@ def test_the_loader_gives_upright_rgb_on_white():
     exif[0x0112] = 6
     report, sample = one_image(image("x.jpg", exif=exif))
     assert (kinds(report), load_image(sample.images[0]).size) == ({"rotated-image": 1}, (30, 40))
+
+
+def test_absolute_image_paths_in_meta_are_not_published(tmp_path):
+    paths = [str(tmp_path / image(name)) for name in ("a.png", "b.png")]
+    record = chat("<image>Q", "A", "And <image>?", image=paths, copy="C:\\me\\c.JPG", note="/me/notes.txt")
+    vitkit.shard(write_json("a.json", [record]))
+    meta = json.loads(vitkit.open_shards("shards")[0].tree.meta)
+    assert (meta["unanswered_images"], meta["copy"], meta["note"]) == (["b.png"], "c.JPG", "/me/notes.txt")
+
+
+def test_damage_is_neither_copied_nor_spread(mixed, shards):
+    vitkit.shard(mixed, split="val")
+    [tar] = shards.glob("data/val-*")
+    tar.write_bytes(tar.read_bytes().replace(b"Plain", b"Plane"))
+    with pytest.raises(vitkit.DataError, match="checksum"):
+        vitkit.shard(shards, "copy", reading=vitkit.Reading(split="val"))
+    (shards / "manifest.json").unlink()
+    vitkit.shard(mixed)
+    assert tar.exists()

@@ -87,7 +87,7 @@ def _reading(
         bool, Option("--no-follow-ups", help='Do not pin turns such as "Why?" to the turn before.')
     ] = False,
     source_split: Annotated[
-        str | None, Option(metavar="NAME", help="The split to read from shards. Default: the only one, or train.")
+        str | None, Option(metavar="NAME", help="The split to read from shards or from a folder that has several.")
     ] = None,
     max_rejects: Annotated[str, Option(metavar="N|P%", help="Rejected records that still give exit status 0.")] = "0",
 ) -> Reading:

@@ -54,6 +54,11 @@ def show_findings(console: Console, findings: Sequence[Finding]) -> None:
 
 def show_ledger(console: Console, report: "DataReport", kept: str = "written") -> None:
     show_findings(console, report.findings)
+    if report.skipped:
+        say(
+            console,
+            one_line(f"Not read (outputs of vitkit, or another split): {', '.join(report.skipped)}", "yellow", 400),
+        )
     merged = f", {report.merged:,} merged" if report.merged else ""
     files = f" from {len(report.sources):,} files" if len(report.sources) > 1 else ""
     say(

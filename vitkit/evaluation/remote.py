@@ -7,15 +7,14 @@ from typing import Any
 
 from vitkit.evaluation.dialogue import Decoding, Dialogue, as_caption, caption_dialogues, image_key
 from vitkit.evaluation.orderings import Ordering
-from vitkit.models.endpoint import Endpoint, image_part
+from vitkit.formats.image_refs import data_uri
+from vitkit.models.endpoint import Endpoint
 from vitkit.models.template import as_messages, chat_shape
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.faults import Remarks
 from vitkit.runtime.images import load_image
 from vitkit.runtime.parallel import map_requests
 from vitkit.shards.image_check import check_image
-
-_MEDIA_TYPES = {"jpg": "image/jpeg", "png": "image/png"}
 
 
 class RemoteModel:
@@ -58,8 +57,9 @@ def _image(root: str, name: str) -> dict[str, Any]:
     """The file's own bytes, unless a server might decode them otherwise than vitkit's loader does."""
     oddities: Remarks = []
     image = check_image(name, root, oddities)
-    if image.extension in _MEDIA_TYPES and not oddities:
-        return image_part(image.read(), _MEDIA_TYPES[image.extension])
-    buffer = io.BytesIO()
-    load_image(image.read(), name).save(buffer, "PNG")
-    return image_part(buffer.getvalue(), "image/png")
+    data = image.read()
+    if oddities or image.extension not in ("jpg", "png"):
+        buffer = io.BytesIO()
+        load_image(data, name).save(buffer, "PNG")
+        data = buffer.getvalue()
+    return {"type": "image_url", "image_url": {"url": data_uri(data)}}

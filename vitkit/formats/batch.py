@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from vitkit.runtime.faults import Fault, Remarks
-from vitkit.runtime.ledger import Ledger
+from vitkit.runtime.ledger import Ledger, Original
 from vitkit.tree import Tree
 
 T = TypeVar("T")
@@ -17,8 +17,8 @@ class Origin(Protocol):
     def locate(self, position: int) -> tuple[str, int]:
         """The file and row of a record."""
 
-    def original(self, position: int) -> tuple[bytes, int | None]:
-        """The record's text, and its line if it has one."""
+    def originals(self, position: int) -> list[Original]:
+        """The records that the tree was made from: one, unless it is a group."""
 
 
 @dataclass
@@ -49,8 +49,10 @@ class Batch:
     def reject(self, position: int, fault: Fault) -> None:
         self.trees.pop(position, None)
         self.remarks.pop(position, None)
-        text, line = self.origin.original(position)
-        self.ledger.reject(*self.origin.locate(position), line, fault, text)
+        originals = self.origin.originals(position)
+        self.ledger.merged -= len(originals) - 1
+        for original in originals:
+            self.ledger.reject(original, fault)
 
     def settle(self) -> None:
         """Book the trees that came through as written."""

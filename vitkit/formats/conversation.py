@@ -128,6 +128,8 @@ def _place_images(draft: Draft, remarks: Remarks) -> None:
         raise Fault(Kind.EXTRA_PLACEHOLDER, f"{placeholders} placeholders, {len(images)} images")
     if not images:
         return
+    if PLACEHOLDER in draft.system:
+        raise Fault(Kind.UNSUPPORTED_CONTENT, "the system prompt holds an image; move it to the first question")
 
     on_root = _lift_to_root(draft)
     if on_root == placeholders:

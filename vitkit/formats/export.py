@@ -27,7 +27,7 @@ class Exporter:
         style = USUAL[self.dialect] | tree.spelling if own else USUAL[self.dialect]
         if (root := tree.image_root) != ".":  # one file has one image folder
             tree.rename_images(lambda image: image if is_url(image) or is_data_uri(image) else f"{root}/{image}")
-        paths, lines, unknown = tree.paths(), tree.instructions(), from_meta(tree.meta)
+        paths, lines, identities = tree.paths(), tree.instructions(), _identities(tree)
         trained: set[int] = set()
         records = []
         for path in paths:
@@ -35,9 +35,10 @@ class Exporter:
             chat = list(self._messages(tree, path, lines, trained, style, own))
             trained.update(path)
             record: Record = {}
-            if tree.id and style.get("id_key", "id") not in unknown:
-                exact = style.get("id") == "integer" and tree.id.removeprefix("-").isdecimal()
-                record[style.get("id_key", "id")] = int(tree.id) if exact else tree.id
+            name, unknown = identities[path[0]]
+            if name and style.get("id_key", "id") not in unknown:
+                exact = style.get("id") == "integer" and name.removeprefix("-").isdecimal()
+                record[style.get("id_key", "id")] = int(name) if exact else name
             if images and style["images_key"]:
                 one = style.get("one_image", "list" if self.dialect == "messages" else "string")
                 record[style["images_key"]] = images[0] if len(images) == 1 and one == "string" else images
@@ -97,6 +98,16 @@ class Exporter:
                 "fixed:K, single), or write --to messages for a trainer that reads a --loss-flag"
             )
         answer.update({key: off for key, off in LOSS_FLAGS.items() if key == self.loss_flag or key in answer})
+
+
+def _identities(tree: Tree) -> list[tuple[str, Record]]:
+    """The id and unknown keys of the record that each turn came from; in a group these differ."""
+    identities = [(tree.id, from_meta(tree.meta))]
+    for turn in tree.turns:
+        merged = from_meta(turn.meta).get("record") if turn.meta else None
+        is_whole = isinstance(merged, dict) and isinstance(merged.get("meta"), dict)
+        identities.append((str(merged.get("id", "")), merged["meta"]) if merged and is_whole else identities[-1])
+    return identities[1:]
 
 
 def _with_root_images(question: str, count: int, style: dict[str, str]) -> str:

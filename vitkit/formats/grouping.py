@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -18,7 +19,7 @@ from vitkit.formats.dialects import FLAT
 from vitkit.formats.options import Reading
 from vitkit.formats.reader import examine
 from vitkit.formats.values import Embedded, encoder, from_meta, to_meta
-from vitkit.runtime.ledger import Ledger
+from vitkit.runtime.ledger import Ledger, Original
 from vitkit.runtime.limits import MAX_RECORD_BYTES, MAX_TURNS
 from vitkit.runtime.spool import Spool, read_entries
 from vitkit.tree import ROOT, Tree
@@ -81,7 +82,7 @@ class GroupPart:
     reading: Reading
 
     def batches(self, ledger: Ledger) -> Iterator[Batch]:
-        origin = _GroupOrigin([])
+        origin = _GroupOrigin([], [])
         batch = Batch(origin, ledger)
         merger: _Merger | None = None
         places = self.entries[["spool", "start", "size"]].tolist()
@@ -90,13 +91,15 @@ class GroupPart:
             if merger and root != _ALONE and merger.takes(root, waiting.tree):
                 merger.add(waiting.tree)
                 ledger.merged += 1
+                origin.members[-1].append(data)
                 continue
             if any(waiting.embedded):
                 _restore_bytes(waiting)
             merger = _Merger(root, waiting.tree)
             batch.trees[len(origin.leaders)] = waiting.tree
             origin.leaders.append(waiting)
-        examine(batch, self.reading, fresh=True)
+            origin.members.append([data])
+        examine(batch, self.reading)
         yield batch
         for position, remarks in batch.remarks.items():  # the first pass has counted these records as repaired
             if origin.leaders[position].repaired and any(kind.action == "repaired" for kind, _ in remarks):
@@ -112,12 +115,15 @@ def _restore_bytes(waiting: _Waiting) -> None:
 @dataclass(frozen=True)
 class _GroupOrigin:
     leaders: list[_Waiting]
+    members: list[list[bytes]]
 
     def locate(self, position: int) -> tuple[str, int]:
         return self.leaders[position].file, self.leaders[position].row
 
-    def original(self, position: int) -> tuple[bytes, None]:
-        return encoder.encode(self.leaders[position].tree), None
+    def originals(self, position: int) -> list[Original]:
+        """Each as the tree that it was read into, which holds all that the record did."""
+        members = map(_decoder.decode, self.members[position])
+        return [Original(one.file, one.row, None, encoder.encode(replace(one.tree, image_root=""))) for one in members]
 
 
 class _Merger:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from urllib.parse import unquote
 
@@ -16,7 +16,7 @@ _VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm")
 _BASE64_TYPES = {"/9j/": "jpeg", "iVBO": "png", "UklG": "webp", "R0lG": "gif"}
 _SIGNATURES = {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"RI": ".webp", b"GI": ".gif", b"BM": ".bmp"}
 _LONGEST_NAME = 255
-_ODD_SIGNS = ("..", ":", "\\", "\0", "\r", "\t", "\n/", "\n ", " \n", *_VIDEO_SUFFIXES)
+_ODD_SIGNS = ("..", ":", "\\", "\0", "\r", "\t", "\n/", "\n ", " \n", *_VIDEO_SUFFIXES, ".MP4", ".MOV")
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
 
@@ -30,6 +30,11 @@ def is_data_uri(reference: str) -> bool:
 
 def is_bare_base64(reference: str) -> bool:
     return len(reference) > _LONGEST_NAME and reference[:4] in _BASE64_TYPES
+
+
+def data_uri(data: bytes) -> str:
+    kind = _SIGNATURES.get(data[:2], ".png").removeprefix(".").replace("jpg", "jpeg")
+    return f"data:image/{kind};base64,{b64encode(data).decode()}"
 
 
 def decode_uri(uri: str) -> bytes:
@@ -77,7 +82,7 @@ def settle(reference: str, root: str, allowed: Sequence[str], remarks: Remarks) 
 
     The test is on the path's text: a link that the user placed in the image folder is followed.
     """
-    if reference.endswith(_VIDEO_SUFFIXES):
+    if reference[-5:].lower().endswith(_VIDEO_SUFFIXES):
         raise Fault(Kind.VIDEO, reference)
     if is_bare_base64(reference):
         remarks.append((Kind.IMAGE_PATH, "bare base64 became a data URI"))

@@ -27,6 +27,6 @@ class Reading:
     needs_answers: bool = True
     """Reject a question that has no answer. Evaluation turns this off."""
     split: str | None = None
-    """Which split to read from a shard folder that has several."""
+    """Which split to read from shards, or from a folder whose files are named after several."""
     max_rejects: int | str = 0
     """How many rejected records still count as success: a number, or a share such as "0.5%"."""

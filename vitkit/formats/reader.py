@@ -1,7 +1,7 @@
 """The one reader: a block of rows in any dialect becomes a batch of checked trees."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -23,7 +23,7 @@ from vitkit.formats.shapes import Shape, shape_of
 from vitkit.formats.tree_file import check_tree, is_tree, to_tree
 from vitkit.formats.values import to_meta
 from vitkit.runtime.faults import Fault, Kind, Remarks
-from vitkit.runtime.ledger import Ledger
+from vitkit.runtime.ledger import Ledger, Original
 from vitkit.tree import ROOT, VERSION, Tree
 
 
@@ -49,7 +49,7 @@ class FilePart:
             batch = Batch(_FileOrigin(self.file.label, rows), ledger, has_bytes=rows.has_bytes)
             reader.fill(batch, rows)
             if not self.reading.group_by_image:  # grouping makes new neighbours, and looks at those
-                examine(batch, self.reading, fresh=not reader.met_trees)
+                examine(batch, self.reading, reader.stored)
             yield batch
             batch.settle()
 
@@ -62,8 +62,9 @@ class _FileOrigin:
     def locate(self, position: int) -> tuple[str, int]:
         return self.label, self.rows.first + position
 
-    def original(self, position: int) -> tuple[bytes, int | None]:
-        return self.rows.original(position)
+    def originals(self, position: int) -> list[Original]:
+        text, line = self.rows.original(position)
+        return [Original(*self.locate(position), line, text)]
 
 
 class _Reader:
@@ -74,10 +75,12 @@ class _Reader:
         self.instructions = tuple(sorted({*INSTRUCTIONS, *map(str.strip, reading.instructions)} - {""}, key=len)[::-1])
         self.shapes: dict[tuple[Any, ...], Shape] = {}
         self.roots: dict[str, str] = {}
-        self.met_trees = False
+        self.stored: set[str] = set()
+        """The uids of the batch's trees that came from a tree file."""
 
     def fill(self, batch: Batch, rows: Rows) -> None:
         remarks: Remarks = []
+        self.stored.clear()
         label, name, trees = self.file.label, self.file.name, batch.trees
         detecting = not (self.reading.dialect or self.reading.fields)
         for position, record in enumerate(rows.records):
@@ -123,7 +126,7 @@ class _Reader:
 
     def _adopt(self, tree: Tree) -> Tree:
         """Take in a stored tree. In memory its image root is absolute."""
-        self.met_trees = True
+        self.stored.add(tree.uid)
         check_tree(tree, self.reading.needs_answers)
         if self.reading.images is not None:
             tree.image_root = self.image_root
@@ -144,19 +147,21 @@ class _Reader:
         tree.rename_images(partial(settle, root=tree.image_root, allowed=self.allowed, remarks=remarks))
 
 
-def examine(batch: Batch, reading: Reading, *, fresh: bool) -> None:
+def examine(batch: Batch, reading: Reading, stored: Collection[str] = ()) -> None:
     """Look across each tree's turns: pin and count the follow-ups, and note conflicting answers.
 
-    The rule runs on `fresh` trees only, so a pin that a user removed from a tree file stays removed.
+    The rule passes over `stored` trees, so a pin that a user removed from a tree file stays removed.
     """
     later = [turn for tree in batch.trees.values() for turn in tree.turns if turn.follows != ROOT]
     if not reading.follow_ups:
         for turn in later:
             turn.pinned = "" if turn.pinned == "wording" else turn.pinned
-    elif fresh:
-        for index in find_follow_ups([turn.user for turn in later]):
-            if not later[index].pinned and f'"{FOLLOW_UP_KEY}":' not in later[index].meta:  # the source has its say
-                later[index].pinned = "wording"
+    else:
+        unstored = (tree for tree in batch.trees.values() if tree.uid not in stored)
+        fresh = [turn for tree in unstored for turn in tree.turns if turn.follows != ROOT] if stored else later
+        for turn in map(fresh.__getitem__, find_follow_ups([turn.user for turn in fresh])):
+            if not turn.pinned and f'"{FOLLOW_UP_KEY}":' not in turn.meta:  # the source has its say
+                turn.pinned = "wording"
     pinned = any(map(attrgetter("pinned"), later))
     for position, tree in batch.trees.items():
         turns = tree.turns

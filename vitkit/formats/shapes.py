@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from msgspec import Raw
 
 from vitkit.formats.conversation import Draft
 from vitkit.formats.dialects import ALIASES, DIALECTS
-from vitkit.formats.dialects.base import FOLLOW_UP_KEY, Fields, Read, is_set
+from vitkit.formats.dialects.base import Fields, Read
 from vitkit.formats.dialects.chat import USUAL
 from vitkit.formats.image_refs import IMAGE_SUFFIXES, references
 from vitkit.formats.values import Record, as_text
@@ -22,7 +23,7 @@ IMAGE_KEYS = (
 )
 _ID_KEYS = ("id", "question_id", "qid", "sample_id")
 _IMAGE_ID_KEYS = ("image_id", "imageid", "img_id")
-_IMAGE_WORD = re.compile("image|img|pic|photo", re.IGNORECASE)
+_MORE_IMAGES = re.compile(r"images?|(?:image|img)_?(\d)", re.IGNORECASE)
 _REFUSED = {
     **dict.fromkeys(("video", "videos", "video_path"), Kind.VIDEO),
     **dict.fromkeys(("audio", "audios", "audio_path"), Kind.AUDIO),
@@ -43,6 +44,9 @@ class Shape:
     system_key: str | None
     unknown: list[str]
     may_name_image: list[str]
+    more_images: list[str]
+    """Keys such as image_2, or `images` beside an empty `image`."""
+    other_tasks: bool
 
     def draft(self, record: Record, remarks: Remarks) -> tuple[str, Draft]:
         """The record's id, and its content."""
@@ -57,6 +61,10 @@ class Shape:
                 draft.unknown[key] = value
             elif len(draft.images) == 1 and (type(value) is list) != (self.dialect == "messages"):
                 draft.spell(one_image="list" if type(value) is list else "string")
+        for key in self.more_images:
+            if (key[-1].isdigit() or not draft.images) and (more := references(record[key], remarks)):
+                draft.images += more
+                del draft.unknown[key]
         if key := self.system_key:
             draft.system = as_text(record[key], key)
             if not draft.system:
@@ -71,32 +79,34 @@ class Shape:
             identifier = as_text(identifier, "id").removesuffix(".0") if is_number else ""
         self.read(record, draft, remarks)
         if self.may_name_image and not draft.images:
-            self._refuse_unmapped_image(record, draft)
+            _refuse_unmapped_image(record, self.may_name_image, draft)
         return identifier, draft
 
     def _read_unknown(self, record: Record, draft: Draft) -> None:
-        _refuse_other_tasks(record)
-        if self.dialect in USUAL:
-            if record.get("label") is False:  # KTO marks an answer to train away from
-                raise Fault(Kind.PREFERENCE_PAIR, "label is false")
-            if isinstance(objects := record.get("objects"), dict) and objects.get("bbox"):
-                raise Fault(Kind.UNSUPPORTED_CONTENT, "ms-swift grounding objects, which are filled in per model")
-        elif FOLLOW_UP_KEY in record and is_set(record[FOLLOW_UP_KEY]):
-            draft.mark(0, pinned="source")
+        if self.other_tasks:
+            _refuse_other_tasks(record)
+        unknown = draft.unknown
+        if unknown.get("label") is False:  # KTO marks an answer to train away from
+            raise Fault(Kind.PREFERENCE_PAIR, "label is false")
+        if isinstance(objects := unknown.get("objects"), dict) and objects.get("bbox"):
+            raise Fault(Kind.UNSUPPORTED_CONTENT, "ms-swift grounding objects, which are filled in per model")
 
-    def _refuse_unmapped_image(self, record: Record, draft: Draft) -> None:
-        """Training a visual question without its image is the worst silent failure, so it takes a flag."""
-        for key in self.may_name_image:
-            value = record[key]
-            value = value[0] if isinstance(value, list) and value else value
-            if isinstance(value, str) and value.lower().endswith(IMAGE_SUFFIXES):
-                names_image = True
-            else:
-                names_image = isinstance(value, dict) and "bytes" in value
-            if (names_image or (key.lower() in _IMAGE_ID_KEYS and value not in _NOTHING)) and not any(
-                "</img>" in text for text in draft.texts
-            ):
-                raise Fault(Kind.UNMAPPED_IMAGE, key)
+
+def _refuse_unmapped_image(record: Record, keys: list[str], draft: Draft) -> None:
+    """Training a visual question without its image is the worst silent failure, so it takes a flag."""
+    for key in keys:
+        names_image = _names_image(record[key]) or (key.lower() in _IMAGE_ID_KEYS and record[key] not in _NOTHING)
+        if names_image and not any("</img>" in text for text in draft.texts):
+            raise Fault(Kind.UNMAPPED_IMAGE, key)
+
+
+def _names_image(value: object, depth: int = 2) -> bool:
+    if isinstance(value, dict | list):
+        inner = value.values() if isinstance(value, dict) else value[:1]
+        return depth > 0 and any(_names_image(item, depth - 1) for item in inner)
+    return isinstance(value, bytes) or (
+        isinstance(value, str) and value.partition("?")[0].lower().endswith(IMAGE_SUFFIXES)
+    )
 
 
 def check_choices(dialect: str | None, mapping: Mapping[str, str]) -> None:
@@ -133,10 +143,15 @@ def shape_of(record: Record, chosen: str | None, mapping: Mapping[str, str], nee
         ]
         spelling |= {name: key for name, key, default in keys if key not in (None, default) and key}
     unknown = [key for key in record if key in fields.unclaimed or record[key] is None]
-    suspects = [key for key in unknown if dialect not in USUAL or _IMAGE_WORD.search(key)]
-    if mapping.get("image") == "":
-        suspects = []
-    return Shape(dialect, read, spelling, id_key, images_key, system_key, unknown, suspects)
+    for role, key in mapping.items():
+        if key and key not in record and (meant := get_close_matches(key, fields.unclaimed, 1, 0.8)):
+            raise Fault(Kind.UNKNOWN_DIALECT, f"--map has {role}={key}, but the key here is {meant[0]!r}")
+    suspects = unknown + [id_key] * (dialect not in USUAL) if id_key else unknown
+    more_images = sorted(key for key in fields.unclaimed if _MORE_IMAGES.fullmatch(key))
+    if "image" in mapping:
+        suspects, more_images = suspects if mapping["image"] else [], []
+    other_tasks = any(key.lower() in _REFUSED for key in unknown)
+    return Shape(dialect, read, spelling, id_key, images_key, system_key, unknown, suspects, more_images, other_tasks)
 
 
 def _candidates(chosen: str | None, mapping: Mapping[str, str]) -> list[str]:
@@ -148,7 +163,6 @@ def _candidates(chosen: str | None, mapping: Mapping[str, str]) -> list[str]:
 
 
 def _refuse_other_tasks(record: Record) -> None:
-    if not _REFUSED.keys().isdisjoint(record):
-        for key, value in record.items():
-            if key in _REFUSED and value not in _NOTHING:
-                raise Fault(_REFUSED[key], f"it has {key!r}")
+    for key, value in record.items():
+        if key.lower() in _REFUSED and value not in _NOTHING:
+            raise Fault(_REFUSED[key.lower()], f"it has {key!r}")

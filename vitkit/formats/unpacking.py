@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from vitkit.formats.image_refs import content_name
+from vitkit.formats.image_refs import content_name, data_uri
 from vitkit.formats.values import Embedded
 from vitkit.runtime.errors import VitkitError
 from vitkit.tree import Tree
@@ -17,9 +17,12 @@ class Unpacker:
 
     def unpack(self, tree: Tree) -> None:
         """Write the tree's embedded images, and point the tree at them."""
-        first = tree.images[0] if tree.images else next(iter(tree.all_images()), None)
-        if type(first) is Embedded:
-            tree.rename_images(lambda image: self._write(image) if isinstance(image, Embedded) else image)
+        embedded = [image for image in tree.all_images() if isinstance(image, Embedded)]
+        if len(embedded) < len(tree.all_images()):  # a tree has one image root, and the paths need theirs
+            tree.rename_images(lambda image: data_uri(image.data) if isinstance(image, Embedded) else image)
+        elif embedded:
+            written = iter(map(self._write, embedded))
+            tree.rename_images(lambda _: next(written))
             tree.image_root = os.path.abspath(self.folder)
 
     def _write(self, image: Embedded) -> str:

@@ -1,7 +1,11 @@
 """JSON values as sources hold them: decoding that keeps numbers exact, and values read as text."""
 
+import ast
 import json
+import re
+from contextlib import suppress
 from decimal import Decimal
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -11,6 +15,7 @@ from vitkit.runtime.faults import Fault, Kind
 from vitkit.runtime.limits import MAX_NESTING
 
 Record = dict[str, Any]
+_LONGEST_LITERAL = 1 << 20
 
 
 class Embedded(str):
@@ -70,9 +75,16 @@ def as_text(value: object, name: str) -> str:
 
 
 def as_list(value: object, name: str) -> list[Any]:
-    """A list, also where a table's cell holds it as JSON text."""
+    """A list, also as a cell holds it (in JSON, or as pandas prints it), or as `datasets` stores it by column."""
     if isinstance(value, str):
-        value = decode_row(value.encode()) if value.strip() else []
+        text, value = value, decode_row(value.encode()) if value.strip() else []
+        if isinstance(value, Fault) and len(text) < _LONGEST_LITERAL:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                # NumPy prints ['a' 'b'], which Python would read as one joined string.
+                if not re.search(r"""['"]\s+['"]""", text):
+                    value = decode_row(json.dumps(ast.literal_eval(text)).encode())
+    if isinstance(value, dict) and value and all(isinstance(column, list) for column in value.values()):
+        value = [dict(zip(value, cells, strict=True)) for cells in zip_longest(*value.values())]
     if not isinstance(value, list):
         raise Fault(Kind.WRONG_TYPE, f"{name} is not a list")
     return value

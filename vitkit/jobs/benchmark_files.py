@@ -16,7 +16,7 @@ from vitkit.formats.containers import open_blocks
 from vitkit.formats.image_refs import content_name, decode_uri, is_bare_base64, is_data_uri, settle
 from vitkit.formats.options import Reading
 from vitkit.formats.values import Record
-from vitkit.jobs.paths import find_files
+from vitkit.jobs.paths import list_files
 from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.faults import Fault
 
@@ -35,7 +35,7 @@ class RowReader:
     def rows(self, paths: Sequence[Path]) -> list[Record]:
         """Every row of the files, whatever their container, without the bytes of embedded images."""
         rows: list[Record] = []
-        for path in (file for given in paths for file in (sorted(given.glob("*.txt")) or find_files([given]))):
+        for path in (file for given in paths for file in (sorted(given.glob("*.txt")) or list_files(given))):
             for number, record in enumerate(self._records(path), 1):
                 row = msgspec.to_builtins(record) if isinstance(record, msgspec.Struct) else record
                 try:

@@ -16,7 +16,7 @@ from vitkit.formats.options import Reading
 from vitkit.formats.tree_file import TREE_SUFFIX
 from vitkit.formats.unpacking import Unpacker
 from vitkit.formats.values import encoder
-from vitkit.jobs.outputs import REJECTS_SUFFIX, is_export, is_tree_file, stamp_export
+from vitkit.jobs.outputs import REJECTS_SUFFIX, is_export, is_tree_file, publish_export
 from vitkit.jobs.paths import Sources, as_paths, default_name
 from vitkit.jobs.source import DataReport, Source
 from vitkit.runtime.errors import VitkitError
@@ -75,7 +75,7 @@ def convert(
 
     base = output.name.removesuffix(".gz").removesuffix(".jsonl").removesuffix(".json")
     with staging(output.parent, output.name) as stage:
-        source.open(stage, output.with_name(base + REJECTS_SUFFIX))
+        source.open(stage, output.with_name(output.name.removesuffix(".jsonl") + REJECTS_SUFFIX))
         unpacker = Unpacker(stage / "images", output.with_name(f"{base}.images"))
         writer = _PartWriter(
             stage=stage,
@@ -92,9 +92,10 @@ def convert(
             conversations, context_only = _join(source.map(writer, "Converting"), file, as_array=writer.as_array)
         if conversations:
             unpacker.publish()
-            if not is_tree_file(staged):
-                stamp_export(staged, output)
-            staged.replace(output)
+            if is_tree_file(staged):
+                staged.replace(output)
+            else:
+                publish_export(staged, output, source.files)
         return ConvertReport(
             **source.finish(),
             output=str(output) if conversations else None,

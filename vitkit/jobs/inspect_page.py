@@ -1,12 +1,11 @@
 """The page that `inspect --html` writes."""
 
 import io
-from base64 import b64encode
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vitkit.formats.image_refs import is_data_uri
+from vitkit.formats.image_refs import data_uri, is_data_uri
 from vitkit.runtime.faults import Fault
 from vitkit.runtime.images import load_image
 from vitkit.runtime.page import write_page
@@ -50,4 +49,4 @@ def _thumbnail(reference: str, root: str) -> str | None:
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=80, comment=b"")
-    return f"data:image/jpeg;base64,{b64encode(buffer.getvalue()).decode()}"
+    return data_uri(buffer.getvalue())

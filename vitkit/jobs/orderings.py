@@ -7,7 +7,7 @@ from vitkit.evaluation.orderings import MAX_GROUP, orderings_of
 from vitkit.formats.options import Reading
 from vitkit.formats.unpacking import Unpacker
 from vitkit.formats.values import encoder
-from vitkit.jobs.outputs import REJECTS_SUFFIX, is_export, stamp_export
+from vitkit.jobs.outputs import REJECTS_SUFFIX, is_export, publish_export
 from vitkit.jobs.paths import Sources, as_paths, default_name
 from vitkit.jobs.question_files import question_source, read_groups
 from vitkit.jobs.source import DataReport
@@ -49,8 +49,7 @@ def orderings(
             with (stage / "output").open("wb") as file:
                 file.writelines(encoder.encode(line) + b"\n" for line in lines)
             unpacker.publish()
-            stamp_export(stage / "output", output)
-            (stage / "output").replace(output)
+            publish_export(stage / "output", output, source.files)
         return OrderingsReport(
             **source.finish(),
             output=str(output) if lines else None,

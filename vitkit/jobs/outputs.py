@@ -1,5 +1,9 @@
 """Telling vitkit's own outputs, which a rerun replaces, from users' files, which nothing touches."""
 
+import json
+import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from vitkit.formats.tree_file import TREE_PREFIX
@@ -17,16 +21,38 @@ def is_rejects_file(path: Path) -> bool:
     return head(path, len(REJECT_PREFIX)) == REJECT_PREFIX
 
 
+def first_source(path: Path) -> str | None:
+    """The FILE:ROW that a tree file's first tree came from."""
+    match = is_tree_file(path) and re.search(rb'"source":("(?:[^"\\]|\\.)*")', head(path, 1 << 16))
+    return json.loads(match[1].decode(errors="replace")) if match else None
+
+
 def is_export(path: Path) -> bool:
     """An export looks just like a user's own file, so a hidden stamp beside it holds its checksum."""
-    stamps = head(_stamp_path(path), 1024).decode(errors="replace").split()
-    return bool(stamps) and path.is_file() and checksum(path) in stamps
+    return path.is_file() and bool(stamp := _stamp(path)) and checksum(path) in stamp.get("checksums", ())
 
 
-def stamp_export(staged: Path, output: Path) -> None:
-    """Call before the rename. The earlier checksum stays valid, in case a kill comes between the two."""
-    earlier = [checksum(output)] if output.is_file() else []
-    _stamp_path(output).write_text("\n".join([checksum(staged), *earlier, ""]))
+def export_inputs(path: Path) -> list[str]:
+    """The files that an unedited export was made from."""
+    inputs = _stamp(path).get("inputs", ())
+    return [os.path.realpath(path.parent / name) for name in inputs] if inputs and is_export(path) else []
+
+
+def publish_export(staged: Path, output: Path, inputs: Iterable[Path] = ()) -> None:
+    """The earlier checksum stays valid, in case a kill comes between the stamp and the rename."""
+    stamp = {
+        "checksums": [checksum(path) for path in (staged, output) if path.is_file()],
+        "inputs": [os.path.relpath(os.path.realpath(path), os.path.realpath(output.parent)) for path in inputs],
+    }
+    _stamp_path(output).write_text(json.dumps(stamp))
+    staged.replace(output)
+
+
+def _stamp(output: Path) -> dict[str, list[str]]:
+    try:
+        return dict(json.loads(head(_stamp_path(output), 1 << 24)))
+    except (ValueError, TypeError):
+        return {}
 
 
 def _stamp_path(output: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from vitkit.formats.containers import DATA_SUFFIXES
 from vitkit.formats.reader import SourceFile
 from vitkit.formats.tree_file import TREE_SUFFIX
-from vitkit.jobs.outputs import REJECTS_SUFFIX, is_export
+from vitkit.jobs.outputs import REJECTS_SUFFIX, export_inputs, first_source
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.files import StrPath
 from vitkit.shards.manifest import holds_shards
@@ -17,6 +18,7 @@ from vitkit.shards.manifest import holds_shards
 Sources = StrPath | Sequence[StrPath] | None
 """Files, folders, globs or shard folders. None means the working folder's one tree file."""
 
+_SPLIT_NAME = re.compile(r"(?<![a-z])(train|test|validation|valid|val|dev)(?:set|ing)?(?![a-z])")
 _CATALOGUES = ("dataset_info.json", "dataset_infos.json", "state.json")
 
 
@@ -45,11 +47,18 @@ def default_name(paths: Sequence[Path]) -> str:
     return stem(paths[0]) if len(paths) == 1 and paths[0].exists() else stem(Path())
 
 
-def find_files(paths: Sequence[Path]) -> dict[Path, SourceFile]:
-    """Each data file or shard folder, once, under the shortest name that tells it from the others."""
+def find_files(paths: Sequence[Path], split: str | None = None) -> tuple[dict[Path, SourceFile], list[Path]]:
+    """Each data file or shard folder, once, under the shortest name that tells it from the others.
+
+    Also the files that a folder or glob matched, but that are vitkit's outputs from the others or of another split.
+    """
     found: dict[str, Path] = {}
+    skipped = []
     for path in paths:
-        for file in _expand(path):
+        matched = list_files(path)
+        kept = _of_split(_without_outputs(matched), path, split) if matched != [path] else matched
+        skipped += [file for file in matched if file not in kept]
+        for file in kept:
             found.setdefault(os.path.realpath(file), file)
     absolute = {path: Path(os.path.abspath(path)) for path in found.values()}
     common = os.path.commonpath([path.parent for path in absolute.values()])
@@ -58,14 +67,14 @@ def find_files(paths: Sequence[Path]) -> dict[Path, SourceFile]:
     for path, full in absolute.items():
         label, name = (full.name, stem(full)) if stems[stem(full)] == 1 else [str(full.relative_to(common))] * 2
         files[path] = SourceFile(_encodable(label), _encodable(name), str(full.parent))
-    return files
+    return files, skipped
 
 
 def _encodable(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _expand(path: Path) -> list[Path]:
+def list_files(path: Path) -> list[Path]:
     if path.is_file() or holds_shards(path):
         return [path]
     if path.is_dir():
@@ -77,17 +86,39 @@ def _expand(path: Path) -> list[Path]:
         if not matches:
             raise VitkitError(f"{path}: no such file or folder")
         files = [match for match in matches if match.is_file() or holds_shards(match)]
-    # A rerun must not read what the last run wrote.
-    files = [file for file in files if not file.name.endswith((REJECTS_SUFFIX, ".answers.jsonl"))] or files
-    originals = [file for file in files if not is_export(file)] or files
-    stems = {stem(file) for file in originals if not file.name.endswith(TREE_SUFFIX)}
-    made_here = stems | {stem(path), stem(Path())} if stems else set()
-    files = [
-        f for f in originals if not (f.name.endswith(TREE_SUFFIX) and stem(f).removesuffix(".resampled") in made_here)
-    ]
+    files = [file for file in files if not file.name.endswith(REJECTS_SUFFIX)]
     if not files:
         raise VitkitError(f"{path} holds no data files ({', '.join(DATA_SUFFIXES)}, plain or gzipped)")
     return files
+
+
+def _without_outputs(files: list[Path]) -> list[Path]:
+    """A rerun must not read what the last run made from these very files."""
+    present, names = set(map(os.path.realpath, files)), {file.name for file in files}
+    kept, origins = [], set()
+    for file in sorted(files, key=lambda file: len(file.name)):  # a tree file before its resampled copy
+        origin = first_source(file)
+        made_here = origin and (origin in origins or Path(origin.rpartition(":")[0]).name in names - {file.name})
+        if not (made_here or file.name.endswith(".answers.jsonl") or present.intersection(export_inputs(file))):
+            kept.append(file)
+            origins.add(origin)
+    return [file for file in files if file in kept] or files
+
+
+def _of_split(files: list[Path], source: Path, split: str | None) -> list[Path]:
+    """A folder's test files must not slip into training. A glob is taken as meant."""
+
+    def named(file: Path) -> str | None:
+        name = str(file.relative_to(source) if source.is_dir() else file.name).lower()
+        match = _SPLIT_NAME.search(name)
+        return split if split and re.search(rf"(?<![a-z]){re.escape(split)}(?![a-z])", name) else match and match[1]
+
+    splits = sorted(set(filter(None, map(named, files))))
+    if splits and (split not in splits if split else source.is_dir() and len(splits) > 1):
+        raise VitkitError(
+            f"{source} holds the splits {', '.join(splits)}; choose one with --source-split, or name the files"
+        )
+    return [file for file in files if not split or named(file) in (split, None)]
 
 
 def _data_files(top: Path) -> Iterator[Path]:

@@ -40,7 +40,7 @@ def push(
         raise DataError(
             f"the last `vitkit validate` of {folder} failed ({', '.join(failures)}); mend it and validate again"
         )
-    if problems := checksum_problems(folder, manifest, workers) + card_problems(folder, manifest):
+    if problems := checksum_problems(folder, manifest.files(), workers) + card_problems(folder, manifest):
         raise DataError(f"{folder} is damaged, so nothing was uploaded: {'; '.join(problems[:5])}")
 
     api = HfApi()

@@ -16,7 +16,7 @@ from vitkit.evaluation.metrics import Stability, gd_probe_field, measure
 from vitkit.evaluation.questions import Question
 from vitkit.evaluation.replies import Answered, refuse_mismatch, same_question
 from vitkit.evaluation.submission import write_submission
-from vitkit.jobs.outputs import is_export, stamp_export
+from vitkit.jobs.outputs import is_export, publish_export
 from vitkit.models.endpoint import Endpoint
 from vitkit.runtime.bootstrap import Draws, Estimate
 from vitkit.runtime.errors import DataError, VitkitError
@@ -147,8 +147,7 @@ class Scoring:
         refuse_clash(path, is_export)
         with staging(path.parent, path.name) as stage:
             write_submission(self.benchmark, answers.answered, stage / "submission")
-            stamp_export(stage / "submission", path)
-            (stage / "submission").replace(path)
+            publish_export(stage / "submission", path)
         return str(path)
 
 

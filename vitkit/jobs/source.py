@@ -39,6 +39,8 @@ class DataReport(Struct, kw_only=True):
     turns: int
     findings: list[Finding]
     sources: list[str]
+    skipped: list[str]
+    """Files in a folder or glob that are vitkit's outputs from the others, or of another split."""
     rejects_file: str | None
 
 
@@ -50,7 +52,7 @@ class Source:
             raise VitkitError(f"--images {reading.images} is not a folder")
         self.reading, self.workers = reading, worker_count(workers)
         self.allowance = Allowance.parse(reading.max_rejects)
-        self.files = find_files(paths)
+        self.files, self.skipped = find_files(paths, reading.split)
         self.ledger = Ledger()
         self.parts: Sequence[Part] = []
 
@@ -78,7 +80,7 @@ class Source:
             return open_blocks(path, scratch, self.workers)
         from vitkit.shards import as_source, read
 
-        return as_source.cut(read.open_shards(path, self.reading.split), path)
+        return as_source.cut(read.open_shards(path, self.reading.split), path, self.workers)
 
     def map(self, work: Work[R], stage: str) -> Iterator[R]:
         """Run `work` on every part, and keep the books. Results come in the source's order."""
@@ -100,6 +102,7 @@ class Source:
             "ok": ledger.written > 0 and self.allowance.covers(ledger),
             "findings": ledger.findings(),
             "sources": [file.label for file in self.files.values()],
+            "skipped": list(map(str, self.skipped)),
             "rejects_file": str(rejects) if rejects and ledger.rejected else None,
         }
 

@@ -1,7 +1,6 @@
 """A client for OpenAI-compatible chat endpoints, such as vLLM's."""
 
 import os
-from base64 import b64encode
 from typing import Any
 
 import urllib3
@@ -39,7 +38,3 @@ class Endpoint:
             return str(response.json()["choices"][0]["message"]["content"].strip())
         except (ValueError, LookupError, TypeError, AttributeError):
             raise VitkitError(f"the endpoint's reply holds no answer: {said}") from None
-
-
-def image_part(data: bytes, media_type: str) -> dict[str, Any]:
-    return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{b64encode(data).decode()}"}}

@@ -27,7 +27,7 @@ class Kind(Enum):
     EMPTY_QUESTION = "rejected", "a question is empty or absent", "write it, or name its field with --map"
     EMPTY_ANSWER = "rejected", "an answer is empty", "write the answer or remove the turn"
     NO_ANSWER = "rejected", "the record has no answer", "name its field with --map answer=KEY (or caption=KEY)"
-    AMBIGUOUS_ANSWER = "rejected", "the answer names no single option", "give the option's letter"
+    AMBIGUOUS_ANSWER = "rejected", "the answer names no single option", "give its letter, or its index from 0"
     EXTRA_PLACEHOLDER = "rejected", "more <image> placeholders than images", "add the image or remove the placeholder"
     UNPLACED_IMAGE = "rejected", "some images have a placeholder and some do not", "give each image one <image>"
     UNMAPPED_IMAGE = (
@@ -59,6 +59,11 @@ class Kind(Enum):
     ROTATED_IMAGE = "noted", "the image has an EXIF rotation; bytes are kept, and vitkit's loader turns it upright"
     UNUSUAL_COLOUR = "noted", "CMYK, palette, alpha or 16-bit; bytes are kept, and vitkit's loader gives RGB on white"
     BLANK_IMAGE = "noted", "the image is a single colour", "check that it downloaded or rendered"
+    STRAY_SHARD = (
+        "noted",
+        "a shard of another build lies in data/, where a glob would find it",
+        "run `vitkit shard` again",
+    )
     BOX_COORDINATES = "noted", "the text holds box coordinates", "check that their convention is your model's"
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +13,15 @@ from vitkit.runtime.faults import Action, Fault, Kind, Remarks
 EXAMPLES = 3
 DETAIL_LENGTH = 200
 REJECT_PREFIX = b'{"rejected":'
+
+
+class Original(NamedTuple):
+    """A record as its source holds it."""
+
+    file: str
+    row: int
+    line: int | None
+    text: bytes
 
 
 class Example(Struct):
@@ -57,10 +67,10 @@ class Ledger:
             repaired |= kind.action == "repaired"
         self.repaired += repaired
 
-    def reject(self, file: str, row: int, line: int | None, fault: Fault, record: bytes) -> None:
+    def reject(self, original: Original, fault: Fault) -> None:
         """Book a rejected record, and keep its text whole for the rejects file."""
         self.rejected += 1
-        kind = fault.kind
+        (file, row, line, record), kind = original, fault.kind
         self.count(kind, f"{file}:{row}" + (f" (line {line})" if line not in (None, row) else ""), fault.detail)
         entry = {"rejected": kind.slug, "file": file, "row": row, "line": line}
         entry |= {"cause": kind.cause, "detail": _printable(fault.detail), "fix": kind.fix}

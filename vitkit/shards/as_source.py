@@ -8,6 +8,7 @@ from pathlib import Path
 from vitkit.formats.containers.block import BLOCK_BYTES, Block, Rows
 from vitkit.formats.values import Embedded, encoder
 from vitkit.runtime.errors import DataError
+from vitkit.shards.manifest import checksum_problems
 from vitkit.shards.read import Sample, Shards
 from vitkit.tree import Tree
 
@@ -27,7 +28,10 @@ class ShardBlock:
             yield Rows(numbers.start + 1, trees, partial(_original, trees), has_bytes=True)
 
 
-def cut(shards: Shards, folder: Path) -> list[Block]:
+def cut(shards: Shards, folder: Path, workers: int | None) -> list[Block]:
+    # Copied into a new build, damage would get a fresh checksum and never be seen again.
+    if problems := checksum_problems(folder, shards.split.shards, workers):
+        raise DataError(f"{folder} is damaged: {'; '.join(problems[:5])}")
     stretches = shards.ranges(BLOCK_BYTES)
     starts = range(0, len(stretches), _BLOCKS_A_PART)
     return [ShardBlock(folder, shards.name, stretches[start : start + _BLOCKS_A_PART]) for start in starts]

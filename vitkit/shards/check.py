@@ -1,6 +1,7 @@
 """The first step of a build: check each record's images, and set its finished JSON aside."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,13 +11,16 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from vitkit.depth import Depth
 from vitkit.formats.batch import Batch
-from vitkit.formats.image_refs import content_name, is_data_uri
+from vitkit.formats.image_refs import IMAGE_SUFFIXES, content_name, is_data_uri
 from vitkit.formats.values import encoder
-from vitkit.runtime.faults import Remarks
+from vitkit.runtime.faults import Kind, Remarks
 from vitkit.runtime.spool import Spool
 from vitkit.shards import tar
 from vitkit.shards.image_check import CheckedImage, check_image
 from vitkit.tree import Tree
+
+_SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
+_ABSOLUTE_IMAGE = re.compile(rf'(?<!\\)"(?:/|[a-z]:\\\\)(?:[^"]*(?:/|\\\\))?([^"/\\]*(?:{_SUFFIX}))"', re.IGNORECASE)
 
 
 class ImageSpan(msgspec.Struct, array_like=True, gc=False):
@@ -59,6 +63,9 @@ def check_part(folder: Path, seed: int, depth: Depth | None, number: int, batche
         remaining = iter(images)
         tree.rename_images(lambda reference: _public_name(reference, next(remaining)))
         tree.image_root, tree.members = "", tuple([image.member for image in spans])
+        tree.meta = tree.meta and _without_folders(tree.meta, remarks)
+        for turn in tree.turns:
+            turn.meta = turn.meta and _without_folders(turn.meta, remarks)
         if depth:
             depth.resample(tree)
         json = encoder.encode(tree)
@@ -72,6 +79,14 @@ def check_part(folder: Path, seed: int, depth: Depth | None, number: int, batche
         for batch in batches:
             batch.apply(check)
     return checked
+
+
+def _without_folders(meta: str, remarks: Remarks) -> str:
+    """An unknown key may repeat the image's absolute path."""
+    public = _ABSOLUTE_IMAGE.sub(r'"\1"', meta)
+    if public != meta:
+        remarks.append((Kind.IMAGE_PATH, "an absolute path in meta was cut to its file name"))
+    return public
 
 
 def _public_name(reference: str, image: CheckedImage) -> str:

@@ -1,6 +1,7 @@
 """manifest.json, and the names of the files that it lists."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -76,7 +77,7 @@ def decode_manifest(data: bytes, where: object) -> Manifest:
         refuse_newer(msgspec.json.decode(data, type=dict).get("version"), "shard")
         manifest = msgspec.json.decode(data, type=Manifest)
     except ValueError as error:
-        raise DataError(f"{where}/{MANIFEST} is damaged ({error}); remove it and run `vitkit shard` again") from None
+        raise DataError(f"{where}/{MANIFEST} is damaged ({error}); remove it, and shard each split again") from None
     if not manifest.splits or not all(OUR_FILE.fullmatch(file.path) for file in manifest.files()):
         raise DataError(f"{where}/{MANIFEST} lists no shards, or files that are not vitkit's")
     return manifest
@@ -114,9 +115,9 @@ def sample_key(split: str, number: int) -> str:
     return f"{split}_{number:09d}"
 
 
-def checksum_problems(folder: Path, manifest: Manifest, workers: int | None) -> list[str]:
+def checksum_problems(folder: Path, files: Sequence[File], workers: int | None) -> list[str]:
     """How the files on disk differ from the manifest's entries."""
-    return list(filter(None, map_blocks(partial(_file_problem, folder), manifest.files(), workers, "Checksums")))
+    return list(filter(None, map_blocks(partial(_file_problem, folder), files, workers, "Checksums")))
 
 
 def _file_problem(folder: Path, file: File) -> str | None:

@@ -78,7 +78,7 @@ def publish(
         staged.replace(folder / path)
 
     current = {file.path for file in manifest.files()}
-    for old in (*folder.glob("data/*.tar"), *folder.glob("index/*.idx")):
+    for old in (*folder.glob(f"data/{name}-*.tar"), *folder.glob(f"index/{name}-*.idx")):
         if OUR_FILE.fullmatch(path := old.relative_to(folder).as_posix()) and path not in current:
             old.unlink()
     return split

@@ -52,7 +52,7 @@ class FolderStore:
         try:
             file = os.open(f"{self.folder}/{path}", os.O_RDONLY)
         except FileNotFoundError:
-            raise DataError(f"{self.folder}/{path} is missing; were the shards rebuilt while open?") from None
+            raise DataError(f"{self.folder}/{path} is missing") from None
         try:
             yield partial(os.pread, file)  # each image is copied once, straight into its own bytes
         finally:

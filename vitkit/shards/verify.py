@@ -36,7 +36,7 @@ class _Tally:
 
 
 def verify(folder: Path, manifest: Manifest, workers: int | None) -> tuple[list[Check], list[Finding]]:
-    problems: dict[str, list[str]] = defaultdict(list, checksums=checksum_problems(folder, manifest, workers))
+    problems: dict[str, list[str]] = defaultdict(list, checksums=checksum_problems(folder, manifest.files(), workers))
     problems["card"] = card_problems(folder, manifest)
     if error := schema_error("manifest", json.loads((folder / MANIFEST).read_bytes())):
         problems["schema"].append(f"{MANIFEST} {error}")
@@ -66,8 +66,10 @@ def _verify_split(
 ) -> None:
     split = shards.split
     listed = [shard.path for shard in split.shards]
-    for path in sorted(folder.glob(shard_pattern(shards.name, split.build))):
-        if f"data/{path.name}" not in listed:
+    for path in sorted(folder.glob(shard_pattern(shards.name, "*"))):
+        if split.build not in path.name:
+            notes.count(Kind.STRAY_SHARD, f"data/{path.name}", "")
+        elif f"data/{path.name}" not in listed:
             problems["counts"].append(f"data/{path.name} is not in the manifest, yet `datasets` would load it")
 
     found, fingerprint = Counts(0, 0, 0), 0

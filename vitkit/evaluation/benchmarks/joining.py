@@ -86,7 +86,7 @@ def reply_key_of(benchmark: Benchmark, items: Sequence[Item], rows: list[Record]
             usable = []
     if not usable:
         raise DataError(
-            f"{file}: no key plainly holds the model's answers; name it with --reply-key, of {', '.join(others or keys)}"
+            f"{file}: no key plainly holds the answers; name it with --reply-key, of {', '.join(others or keys)}"
         )
     return usable[0]
 

@@ -30,6 +30,8 @@ def open_blocks(path: Path, scratch: Path, workers: int | None) -> Sequence[Bloc
             from vitkit.formats.containers import parquet  # pyarrow is slow to import
 
             return parquet.cut(path)
+        if head(path, 4) == b"PK\x03\x04":
+            raise VitkitError("it is a spreadsheet or a zip archive; save it as 'CSV UTF-8', or unpack it")
         text = _as_utf8(path, scratch)
         start = head(text, 1 << 16).lstrip()[:1]
         if not start:

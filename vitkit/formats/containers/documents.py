@@ -31,7 +31,9 @@ def unwrap(data: mmap, array: Path) -> bool:
     lists = {key: value for key, value in members.items() if _opens_with(value, b"[{")}
     if "images" in lists and "annotations" in lists:
         _write(array, _coco_captions(lists["images"], lists["annotations"]))
-    elif _is_record(members, lists):
+    elif members and all(_opens_with(value, b'{"0":') for value in members.values()):  # pandas' default
+        _write(array, _transposed(members))
+    elif _is_record(members, lists) or (lists and members.keys() & {"image", "system"}):  # unwrapping would lose them
         return False
     elif lists:
         lists.pop("licenses", None)
@@ -83,6 +85,12 @@ def _coco_captions(images: Raw, annotations: Raw) -> Iterable[bytes]:
         image_id = row.get("image_id") if isinstance(row, dict) else None
         known = isinstance(image_id, int | str) and image_id in names
         yield _with({"image": names[image_id]}, annotation) if known and image_id is not None else bytes(annotation)
+
+
+def _transposed(members: dict[str, Raw]) -> Iterable[bytes]:
+    columns = {name: _members.decode(cells) for name, cells in members.items()}
+    rows = dict.fromkeys(row for cells in columns.values() for row in cells)
+    return (encoder.encode({name: cells.get(row) for name, cells in columns.items()}) for row in rows)
 
 
 def _with(field: Record, record: Raw) -> bytes:

@@ -1,5 +1,6 @@
 """Parquet, with images embedded or by path. A row group is a block, read a few rows at a time."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -24,12 +25,27 @@ class ParquetBlock:
         row = self.first_row
         try:
             with pyarrow.parquet.ParquetFile(self.path, buffer_size=BLOCK_BYTES, pre_buffer=False) as file:
+                labels = _class_labels(file.schema_arrow.metadata)
                 for batch in file.iter_batches(self.rows_at_a_time, [self.group], use_threads=False):
                     records = batch.to_pylist()
+                    for column, names in labels.items():
+                        for record in records:
+                            record[column] = names.get(record[column])
                     yield Rows(row, records, partial(_original, records), has_bytes=True)
                     row += len(records)
-        except (pyarrow.ArrowException, OSError, ValueError) as error:
+        except (pyarrow.ArrowException, OSError, ValueError, LookupError, AttributeError) as error:
             raise VitkitError(f"{self.path}: cannot read the Parquet data from row {row}: {error}") from None
+
+
+def _class_labels(metadata: dict[bytes, bytes] | None) -> dict[str, dict[int, str]]:
+    """`datasets` stores a ClassLabel column as numbers, with their names aside."""
+    features = json.loads((metadata or {}).get(b"huggingface", b"{}")).get("info", {}).get("features", {})
+    labelled = {
+        name: one["names"]
+        for name, one in features.items()
+        if isinstance(one, dict) and one.get("_type") == "ClassLabel"
+    }
+    return {column: dict(enumerate(names)) for column, names in labelled.items()}
 
 
 def _original(records: list[Record], position: int) -> tuple[bytes, None]:

@@ -78,6 +78,8 @@ def _rows(path: Path, delimiter: str, *, quoted: bool) -> Iterator[_Row]:
         line = 1
         try:
             for cells in table:
+                if delimiter == "\t" and table.line_num > line and any("\t" in cell for cell in cells):
+                    raise csv.Error("a quote runs over whole rows")
                 if any(map(str.strip, cells)):
                     yield line, cells
                 line = table.line_num + 1
@@ -118,4 +120,4 @@ def _take_header(rows: Iterator[_Row]) -> tuple[list[str], Iterator[_Row]]:
     header = [cell.strip() for cell in cells]
     if repeated := {name for name in header if name and header.count(name) > 1}:
         raise VitkitError(f"the table has two columns named {min(repeated)!r}; rename one")
-    return header, chain(opening[index + 1 :], rows)
+    return header, (row for row in chain(opening[index + 1 :], rows) if row[1] != cells)  # as after `cat a.csv b.csv`

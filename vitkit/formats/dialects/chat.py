@@ -52,10 +52,10 @@ def messages(fields: Fields) -> tuple[Read, dict[str, str]] | None:
 def _bind(dialect: str, key: str | None) -> tuple[Read, dict[str, str]] | None:
     if key is None:
         return None
-    return partial(_read, dialect, key), {} if key == USUAL[dialect]["chat_key"] else {"chat_key": key}
+    return partial(read_chat, dialect, key), {} if key == USUAL[dialect]["chat_key"] else {"chat_key": key}
 
 
-def _read(dialect: str, key: str, record: Record, draft: Draft, remarks: Remarks) -> None:
+def read_chat(dialect: str, key: str, record: Record, draft: Draft, remarks: Remarks) -> None:
     chat = record[key]
     if type(chat) is not list:
         chat = as_list(chat, key)
@@ -183,4 +183,4 @@ def _read_flags(extra: Record, role: str, turn: int, draft: Draft) -> None:
 
 def is_off(flag: object) -> bool:
     """Whether the value of a loss flag turns the loss off."""
-    return as_text(flag, "the loss flag").lower() in ("false", "0", "0.0")
+    return not isinstance(flag, dict | list) and as_text(flag, "the loss flag").lower() in ("false", "0", "0.0")

@@ -31,6 +31,9 @@ def flatten(content: object, images: list[str]) -> tuple[str, Any]:
         text += "\n" + piece if is_text and after_text else piece
         after_text = is_text
         blanked.append(part)
+    indices = [part["index"] for part in blanked if isinstance(part, dict) and type(part.get("index")) is int]
+    if indices and indices != list(range(indices[0], indices[0] + len(indices))):
+        raise Fault(Kind.UNSUPPORTED_CONTENT, "image parts are indexed out of order")
     return text, blanked
 
 
