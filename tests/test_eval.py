@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from playwright.sync_api import expect
+from xxhash import xxh32_intdigest
 
 import vitkit
 from tests import families
@@ -158,6 +159,21 @@ def test_captions_and_geass_equal_uncached_passes(protocol, questions):
             for key, value in (("input_ids", int(logits.argmax())), ("attention_mask", 1), ("mm_token_type_ids", 0)):
                 view[key] = torch.nn.functional.pad(view[key], (0, 1), value=value)
     assert len(line["gates"][-1]) == ROOM
+
+
+def test_vcd_equals_uncached_passes(questions):
+    model, processor = families.build("idefics3")
+    lines = {decode: run(questions, saved("idefics3"), decode=decode)[1] for decode in ("greedy", "vcd")}
+    [greedy, line] = (next(line for line in found if line["questions"][0]["id"] == "0") for found in lines.values())
+    inputs = prompt_inputs(processor, line, [])
+    ids, pixels = inputs["input_ids"], inputs["pixel_values"]
+    noised = decoding.add_noise(pixels, xxh32_intdigest(Path("a.png").read_bytes()))
+    for _ in range(ROOM):
+        logits = decoding.contrast(
+            *(model(input_ids=ids, pixel_values=view).logits[0, -1] for view in (pixels, noised))
+        )
+        ids = torch.cat([ids, logits.argmax().view(1, 1)], 1)
+    assert line["answers"] == [processor.decode(ids[0, -ROOM:], skip_special_tokens=True).strip()] != greedy["answers"]
 
 
 def test_an_adapter_from_validate(questions, shards):

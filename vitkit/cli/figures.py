@@ -40,14 +40,15 @@ def show_scored(console: Console, report: "ScoreReport") -> None:
 
 
 def _show_table(console: Console, report: "ScoreReport") -> None:
+    digits = 2 if len(report.results) == 1 else 1
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     table.add_column(report.benchmark, overflow="fold")
     for result in report.results:
         table.add_column(one_line(Path(result.file).name), justify="right", overflow="fold")
     for name in dict.fromkeys(name for result in report.results for name in result.figures):
         cells = [
-            interval(result.figures.get(name), ".2f")
-            + (f"\nΔ {interval(result.differences[name], '+.2f')}" if name in result.differences else "")
+            interval(result.figures.get(name), f".{digits}f")
+            + (f"\nΔ {interval(result.differences[name], '+.1f')}" if name in result.differences else "")
             for result in report.results
         ]
         table.add_row(one_line(name), *cells, style="bold" if name == report.headline else "")
