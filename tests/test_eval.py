@@ -241,6 +241,13 @@ def test_an_endpoint_continues_only_with_resume(questions, endpoint):
         run(questions, decode="geass", **options)
 
 
+def test_wordy_answers_are_pointed_out_and_a_suffix_asks_for_short_ones(endpoint):
+    source = write_json("q.jsonl", [{"question": "Is it?", "answer": "yes"}])
+    endpoint.answer = lambda messages: "Yes." if "Briefly" in str(messages) else "Yes, it is."
+    assert "--suffix" in cli("eval", source, "--model", "m", "--endpoint", endpoint.url).stderr
+    assert [run(source, endpoint=endpoint.url, suffix=suffix)[0].score for suffix in (None, "Briefly.")] == [0, 100]
+
+
 def test_an_endpoint_captions_each_image_once(questions, endpoint):
     endpoint.answer = lambda messages: "A picture." if "Describe this" in str(messages) else "x"
     run(questions, endpoint=endpoint.url, decode="caption", protocol="latin")

@@ -19,6 +19,9 @@ def evaluate(
     protocol: Annotated[str, Option(metavar="NAME", help="single, multi or latin.")] = "single",
     history: Annotated[str, Option(metavar="WHOSE", help="Earlier answers are the model's own, or gold.")] = "own",
     decode: Annotated[str, Option(metavar="RULE", help="greedy, geass, vcd or caption.")] = "greedy",
+    suffix: Annotated[
+        str | None, Option(metavar="LINE", help="Add this line, such as an answer format, to every question.")
+    ] = None,
     benchmark: options.BenchmarkName = None,
     gold: options.Gold = None,
     adapter: Annotated[Path | None, Option(metavar="DIR", help="A LoRA adapter, as from validate --save.")] = None,
@@ -57,6 +60,7 @@ def evaluate(
             protocol=protocol,
             history=history,
             decode=decode,
+            suffix=suffix,
             benchmark=benchmark,
             gold=gold,
             adapter=adapter,

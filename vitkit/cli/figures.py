@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from vitkit.jobs.scoring import ScoreReport
 
 _UNSTABLE_SHOWN = 5
+_WORDY_PERCENT = 10
 
 
 def show_evaluated(console: Console, report: "EvalReport") -> None:
@@ -66,6 +67,12 @@ def _show_details(console: Console, report: "ScoreReport") -> None:
     for file, effects in report.gd_probe.items():
         changes = ", ".join(f"{kind} {interval(effect, '+.2f')}" for kind, effect in effects.items())
         say(console, f"GD-Probe, effect of {file}: {changes}")
+    if report.metrics.get("right_but_longer", 0) >= _WORDY_PERCENT:
+        say(
+            console,
+            "Many replies open with the right answer and go on, so they count as wrong. Ask for short ones with eval --suffix.",
+            "yellow",
+        )
     if report.metrics.get("normalised", 0) > report.metrics.get("accuracy", 0) + 0.005:
         say(
             console,

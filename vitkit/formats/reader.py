@@ -165,7 +165,7 @@ def examine(batch: Batch, reading: Reading, stored: Collection[str] = ()) -> Non
     pinned = any(map(attrgetter("pinned"), later))
     for position, tree in batch.trees.items():
         turns = tree.turns
-        repeats = len(turns) > 1 and len({turn.user for turn in turns}) < len(turns)
+        repeats = len(turns) > 1 and tree.images and len({turn.user for turn in turns}) < len(turns)
         if repeats or pinned:
             remarks = [(Kind.FOLLOW_UP, turn.user) for turn in turns if turn.pinned and turn.follows != ROOT]
             if remarks := remarks + (conflicts(tree) if repeats else []):

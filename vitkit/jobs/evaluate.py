@@ -49,6 +49,7 @@ def evaluate(
     protocol: str = "single",
     history: str = "own",
     decode: str = "greedy",
+    suffix: str | None = None,
     benchmark: str | None = None,
     gold: Sources = None,
     adapter: StrPath | None = None,
@@ -72,7 +73,8 @@ def evaluate(
     """Answer with a local `model`, or with the one of that name at an OpenAI-compatible `endpoint`.
 
     A rerun continues `output` if settings, weights, adapter, questions and images are unchanged. An endpoint's
-    weights cannot be seen, so there it takes `resume`. `limit` keeps the first so many groups, and `batch_size` is
+    weights cannot be seen, so there it takes `resume`. `suffix` is a line added to every question,
+    `limit` keeps the first so many groups, and `batch_size` is
     the images, or the requests, in flight.
     """
     scoring = Scoring(benchmark_name(benchmark), by, judge, judge_model, submission, html)
@@ -94,6 +96,8 @@ def evaluate(
             :limit
         ]
         questions = [member.question for group in groups for member in group.members]
+        for question in questions if suffix else ():
+            question.text += f"\n{suffix}"
         check_fields(questions, by)
         has_gold(questions)
         if history == "gold" and not all(question.references for question in questions):

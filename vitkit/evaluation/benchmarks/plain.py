@@ -15,7 +15,8 @@ class Accuracy(Benchmark):
     def grade(self, question: Question, reply: str) -> Grade:
         exact = any(reply.strip().lower() == reference.strip().lower() for reference in question.references)
         matches = any(_normal(reply) == _normal(reference) for reference in question.references)
-        return self.graded(question, matches, exact_match=exact)
+        opens = any(_normal(reply).startswith(f"{_normal(reference)} ") for reference in question.references)
+        return self.graded(question, matches, exact_match=exact, right_but_longer=opens and not matches)
 
 
 class ExactMatch(Accuracy):
