@@ -251,3 +251,15 @@ def test_damage_is_neither_copied_nor_spread(mixed, shards):
     (shards / "manifest.json").unlink()
     vitkit.shard(mixed)
     assert tar.exists()
+
+
+@pytest.mark.parametrize("change", [lambda data: data + b"x", lambda data: data[:-1]])
+def test_an_image_that_changes_during_the_build_aborts_it(mixed, shards, change):
+    def meddle(stage, done, _):
+        if (stage, done) == ("Writing", 0):
+            Path("img/0.png").write_bytes(change(Path("img/0.png").read_bytes()))
+
+    before = snapshot(shards)
+    with vitkit.report_progress(meddle), pytest.raises(VitkitError, match="changed after it was checked"):
+        vitkit.shard(mixed, seed=1)
+    assert snapshot(shards) == before

@@ -68,11 +68,7 @@ def _show_details(console: Console, report: "ScoreReport") -> None:
         changes = ", ".join(f"{kind} {interval(effect, '+.2f')}" for kind, effect in effects.items())
         say(console, f"GD-Probe, effect of {file}: {changes}")
     if report.metrics.get("right_but_longer", 0) >= _WORDY_PERCENT:
-        say(
-            console,
-            "Many replies open with the right answer and go on, so they count as wrong. Ask for short ones with eval --suffix.",
-            "yellow",
-        )
+        say(console, "Many replies are right but go on, so they count as wrong; see eval --suffix.", "yellow")
     if report.metrics.get("normalised", 0) > report.metrics.get("accuracy", 0) + 0.005:
         say(
             console,
