@@ -13,14 +13,16 @@ from vitkit.runtime.faults import Fault, Kind, Remarks
 from vitkit.runtime.limits import MAX_TURNS
 from vitkit.tree import PLACEHOLDER, ROOT, Turn
 
+SHORT = "Answer the question using a single word or phrase."
+LETTER = "Answer with the option's letter from the given choices directly."
+UNANSWERABLE = f"When the provided information is insufficient, respond with 'Unanswerable'.\n{SHORT}"
 INSTRUCTIONS = (
-    "Answer the question using a single word or phrase.",
+    SHORT,
     "Answer the question with a single word or phrase.",
     "Answer the question with a single word.",
-    "Answer with the option's letter from the given choices directly.",
+    LETTER,
     "Answer the question directly with a short sentence or phrase.",
-    "When the provided information is insufficient, respond with 'Unanswerable'.\n"
-    "Answer the question using a single word or phrase.",
+    UNANSWERABLE,
     "Please answer yes or no.",
     "Answer yes or no.",
     "Give a very brief answer.",

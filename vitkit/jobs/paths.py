@@ -57,7 +57,7 @@ def find_files(paths: Sequence[Path], split: str | None = None) -> tuple[dict[Pa
     for path in paths:
         matched = list_files(path)
         kept = _of_split(_without_outputs(matched), path, split) if matched != [path] else matched
-        skipped += [file for file in matched if file not in kept]
+        skipped += sorted(set(matched).difference(kept))
         for file in kept:
             found.setdefault(os.path.realpath(file), file)
     absolute = {path: Path(os.path.abspath(path)) for path in found.values()}
@@ -95,12 +95,12 @@ def list_files(path: Path) -> list[Path]:
 def _without_outputs(files: list[Path]) -> list[Path]:
     """A rerun must not read what the last run made from these very files."""
     present, names = set(map(os.path.realpath, files)), {file.name for file in files}
-    kept, origins = [], set()
+    kept, origins = set(), set()
     for file in sorted(files, key=lambda file: len(file.name)):  # a tree file before its resampled copy
         origin = first_source(file)
         made_here = origin and (origin in origins or Path(origin.rpartition(":")[0]).name in names - {file.name})
         if not (made_here or file.name.endswith(".answers.jsonl") or present.intersection(export_inputs(file))):
-            kept.append(file)
+            kept.add(file)
             origins.add(origin)
     return [file for file in files if file in kept] or files
 

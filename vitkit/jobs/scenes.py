@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image, ImageDraw
 
-from vitkit.formats.conversation import INSTRUCTIONS
+from vitkit.formats.conversation import SHORT
 
 SIZE = 192
 COLOURS = {"red": "#dc2828", "green": "#1ea03c", "blue": "#2850e6", "yellow": "#f0c814", "purple": "#9632be"}
@@ -82,7 +82,7 @@ def write_scenes(folder: Path, count: int, seed: int = 0) -> Path:
         questions = list(scene.questions(rng))
         messages = []
         for index, question in enumerate(rng.sample(questions, rng.randint(3, min(len(questions), 7)))):
-            text = question.text if index else f"<image>\n{question.text}\n{INSTRUCTIONS[0]}"
+            text = question.text if index else f"<image>\n{question.text}\n{SHORT}"
             messages += [
                 {"from": "human", "value": text, "kind": question.kind},
                 {"from": "gpt", "value": question.answer},

@@ -6,13 +6,11 @@ from typing import ClassVar, NamedTuple
 
 from vitkit.evaluation.questions import Question, scalar_fields
 from vitkit.evaluation.replies import ID_KEYS, first_of
+from vitkit.formats.conversation import SHORT
 from vitkit.formats.values import Record, as_list, as_text
 from vitkit.runtime.bootstrap import Draws, Ratios
 
 LETTERS = ascii_uppercase
-SHORT = "Answer the question using a single word or phrase."
-LETTER = "Answer with the option's letter from the given choices directly."
-UNANSWERABLE = f"When the provided information is insufficient, respond with 'Unanswerable'.\n{SHORT}"
 FILE, ROW = "_file", "_row"
 """The keys under which each row carries its file's name, and its number."""
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from vitkit.evaluation.benchmarks.base import FILE, LETTER, LETTERS, ROW, Benchmark, Grade
+from vitkit.evaluation.benchmarks.base import FILE, LETTERS, ROW, Benchmark, Grade
 from vitkit.evaluation.questions import Question
 from vitkit.evaluation.replies import first_of
+from vitkit.formats.conversation import LETTER
 from vitkit.formats.values import Record, as_list
 from vitkit.runtime.bootstrap import Draws
 

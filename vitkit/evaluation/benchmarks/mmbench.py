@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from vitkit.evaluation.benchmarks.base import LETTER, LETTERS, Benchmark, Grade, all_right
+from vitkit.evaluation.benchmarks.base import LETTERS, Benchmark, Grade, all_right
 from vitkit.evaluation.questions import Question
 from vitkit.evaluation.replies import first_of
+from vitkit.formats.conversation import LETTER
 from vitkit.formats.values import Record
 from vitkit.runtime.bootstrap import Ratios
 

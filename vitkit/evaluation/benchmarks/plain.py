@@ -14,8 +14,9 @@ _JOINING = re.compile(r"(?<=[^\W\d])[-/,](?=[^\W\d])|(?<=\D),")
 class Accuracy(Benchmark):
     def grade(self, question: Question, reply: str) -> Grade:
         exact = any(reply.strip().lower() == reference.strip().lower() for reference in question.references)
-        matches = any(_normal(reply) == _normal(reference) for reference in question.references)
-        opens = any(_normal(reply).startswith(f"{_normal(reference)} ") for reference in question.references)
+        said, references = _normal(reply), list(map(_normal, question.references))
+        matches = said in references
+        opens = any(said.startswith(f"{reference} ") for reference in references)
         return self.graded(question, matches, exact_match=exact, right_but_longer=opens and not matches)
 
 

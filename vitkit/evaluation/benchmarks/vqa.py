@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
-from vitkit.evaluation.benchmarks.base import UNANSWERABLE, Benchmark, Grade, original_id
+from vitkit.evaluation.benchmarks.base import Benchmark, Grade, original_id
 from vitkit.evaluation.benchmarks.normalising import textvqa_normal, trimmed, vqa_normal
 from vitkit.evaluation.questions import Question
 from vitkit.evaluation.replies import first_of
+from vitkit.formats.conversation import UNANSWERABLE
 from vitkit.formats.values import Record
 from vitkit.runtime.errors import VitkitError
 
