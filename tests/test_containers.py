@@ -239,3 +239,11 @@ def test_a_row_with_one_embedded_image_and_one_path():
     datasets.Dataset.from_list([{"question": "Q", "answer": "A", "images": cells}]).to_parquet("a.parquet")
     vitkit.shard(convert("a.parquet")[1].output)
     assert vitkit.open_shards("shards")[0].images == data
+
+
+def test_tree_files_from_sources_of_one_name_are_all_read():
+    for folder in "pq":
+        vitkit.convert(write_json(f"raw/{folder}/rows.jsonl", RECORDS[:2]), output=f"trees/{folder}/rows.tree.jsonl")
+    vitkit.resample("trees/p/rows.tree.jsonl", output="trees/p/rows.resampled.tree.jsonl")
+    report = vitkit.convert("trees")
+    assert (report.read, report.skipped) == (4, ["trees/p/rows.resampled.tree.jsonl"])

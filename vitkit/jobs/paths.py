@@ -98,10 +98,12 @@ def _without_outputs(files: list[Path]) -> list[Path]:
     kept, origins = set(), set()
     for file in sorted(files, key=lambda file: len(file.name)):  # a tree file before its resampled copy
         origin = first_source(file)
-        made_here = origin and (origin in origins or Path(origin.rpartition(":")[0]).name in names - {file.name})
+        # Copies are looked for in one folder only: across folders, sources of the same name are different data.
+        is_copy = (file.parent, origin) in origins
+        made_here = origin and (is_copy or Path(origin.rpartition(":")[0]).name in names - {file.name})
         if not (made_here or file.name.endswith(".answers.jsonl") or present.intersection(export_inputs(file))):
             kept.add(file)
-            origins.add(origin)
+            origins.add((file.parent, origin))
     return [file for file in files if file in kept] or files
 
 
