@@ -29,7 +29,7 @@ def choose_device(name: str) -> torch.device:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, ImportError, KeyError, RuntimeError, UserWarning) as error:
@@ -38,7 +38,7 @@ def _loading(name: str) -> Iterator[None]:
 
 def load_processor(name: str, options: Mapping[str, object], saved: str | None = None) -> tuple[Any, Any]:
     """The processor and the configuration, with no weights. A repository's own code is never run."""
-    with _loading(name):
+    with loading(name):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         family_of(config)
         processor = transformers.AutoProcessor.from_pretrained(saved or name, trust_remote_code=False)
@@ -52,7 +52,7 @@ def load_processor(name: str, options: Mapping[str, object], saved: str | None =
 def load_model(name: str, device: torch.device) -> Any:
     """In bf16 for CUDA, else fp32. It is still on the CPU."""
     dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
-    with _loading(name):
+    with loading(name):
         return transformers.AutoModelForImageTextToText.from_pretrained(
             name, dtype=dtype, attn_implementation="sdpa", trust_remote_code=False
         )
@@ -70,16 +70,42 @@ def load_for_generation(
     has_processor = adapter and Path(adapter, "processor_config.json").is_file()
     processor, _ = load_processor(name, options, str(adapter) if has_processor else None)
     model = load_model(name, device)
-    folders = [Path(transformers.utils.cached_file(name, "config.json") or name).parent]
+    folders = [_folder_of(name)]
     if adapter:
         import peft
 
-        with _loading(str(adapter)), warnings.catch_warnings():
+        with loading(str(adapter)), warnings.catch_warnings():
             warnings.filterwarnings("error", ".*missing adapter keys")  # else it would run with part of the adapter
             # Kept apart from the weights: merged into bf16, a small update would round away.
             model = peft.PeftModel.from_pretrained(model, adapter).get_base_model()
         folders.append(Path(adapter))
     return model.to(device), processor, folders
+
+
+def load_frozen(kind: Any, name: str, device: torch.device, **options: object) -> Any:
+    """A model that is only run, by one of transformers' Auto classes. It is in bf16 where the hardware has that."""
+    has_bf16 = device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
+    with loading(name):
+        model, info = kind.from_pretrained(
+            name,
+            dtype=torch.bfloat16 if has_bf16 else torch.float32,
+            trust_remote_code=False,
+            output_loading_info=True,
+            **options,
+        )
+        # transformers fills missing weights with noise. A classifier's checkpoint lacks the pooler, which goes unused.
+        if missing := sorted(key for key in info["missing_keys"] if not key.startswith("pooler.dense")):
+            raise ValueError(f"it has no weights for {missing[0]}")
+    return model.to(device).eval()
+
+
+def model_digest(name: str) -> str:
+    """Of a model that has been loaded, and so is on disk."""
+    return content_digest(_folder_of(name))
+
+
+def _folder_of(name: str) -> Path:
+    return Path(transformers.utils.cached_file(name, "config.json") or name).parent
 
 
 def content_digest(folder: Path) -> str:

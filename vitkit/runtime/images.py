@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from PIL import Image, ImageOps, UnidentifiedImageError
+from xxhash import xxh3_64_intdigest
 
 from vitkit.runtime.faults import Fault, Kind
 from vitkit.runtime.limits import MAX_PIXELS
@@ -54,6 +55,11 @@ def load_image(data: bytes, name: str = "the image", *, at_least: int | None = N
         if image.has_transparency_data:
             return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
         return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def content_key(data: bytes) -> int:
+    """Equal for images whose files are identical."""
+    return xxh3_64_intdigest(data)
 
 
 def is_blank(data: bytes, preview: Image.Image) -> bool:
