@@ -13,9 +13,12 @@ if TYPE_CHECKING:
     from vitkit.jobs.inspect import inspect as inspect
     from vitkit.jobs.orderings import orderings as orderings
     from vitkit.jobs.push import push as push
+    from vitkit.jobs.run import run as run
     from vitkit.jobs.score import score as score
+    from vitkit.jobs.select import select as select
     from vitkit.jobs.shard import shard as shard
     from vitkit.jobs.validate import validate as validate
+    from vitkit.runtime.cluster import executor as executor
     from vitkit.runtime.errors import DataError as DataError
     from vitkit.runtime.errors import VitkitError as VitkitError
     from vitkit.runtime.progress import report_progress as report_progress
@@ -34,6 +37,8 @@ _MODULES = {
     "shard": "jobs.shard",
     "validate": "jobs.validate",
     "push": "jobs.push",
+    "run": "jobs.run",
+    "select": "jobs.select",
     "orderings": "jobs.orderings",
     "evaluate": "jobs.evaluate",
     "score": "jobs.score",
@@ -48,6 +53,7 @@ _MODULES = {
     "Reading": "formats.options",
     "VitkitError": "runtime.errors",
     "DataError": "runtime.errors",
+    "executor": "runtime.cluster",
     "report_progress": "runtime.progress",
 }
 

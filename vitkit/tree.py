@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 VERSION = 1
 ROOT = -1
@@ -54,6 +55,10 @@ class Tree(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
         for turn in self.turns:
             if turn.images:
                 turn.images = tuple(map(rename, turn.images))
+
+    def rank(self, seed: int) -> int:
+        """Its place in a shuffle, which does not depend on the other trees."""
+        return xxh3_64_intdigest(f"{seed}/{self.uid}".encode())
 
     def depths(self) -> list[int]:
         """How many turns of history each turn sees."""

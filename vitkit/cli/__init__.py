@@ -14,7 +14,9 @@ from vitkit.cli.inspect import inspect
 from vitkit.cli.orderings import orderings
 from vitkit.cli.push import push
 from vitkit.cli.resample import resample
+from vitkit.cli.run import run
 from vitkit.cli.score import score
+from vitkit.cli.select import select
 from vitkit.cli.shard import shard
 from vitkit.cli.validate import validate
 
@@ -25,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, inspect, convert, resample, shard, validate, push, orderings, evaluate, score):
+for command in (demo, inspect, convert, resample, shard, validate, push, select, run, orderings, evaluate, score):
     app.command("eval" if command is evaluate else command.__name__)(command)
 
 

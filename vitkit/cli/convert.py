@@ -1,10 +1,9 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import vitkit
-from vitkit.cli.options import Epoch, Json, NewDepth, Seed, TextOnly, Workers, with_reading_options
+from vitkit.cli.options import Epoch, Executor, Json, NewDepth, Seed, TextOnly, Workers, with_reading_options
 from vitkit.formats.options import Reading
 
 
@@ -14,7 +13,7 @@ def convert(
     sources: Annotated[list[str], Argument(metavar="SRC...", help="Files, folders, globs or shards, in any dialect.")],
     to: Annotated[str, Option(metavar="FORMAT", help="tree, llava or messages.")] = "tree",
     output: Annotated[
-        Path | None,
+        str | None,
         Option("--output", "-o", metavar="FILE", help="Default: NAME.tree.jsonl, .llava.json or .messages.jsonl."),
     ] = None,
     depth_dist: NewDepth = None,
@@ -31,6 +30,7 @@ def convert(
     ] = None,
     reading: Reading,
     workers: Workers = None,
+    executor: Executor = "local",
     as_json: Json = False,
 ) -> None:
     """Convert any dialect to trees, and back.
@@ -55,4 +55,5 @@ def convert(
         summaries.show_converted,
         lambda report: report.ok,
         as_json,
+        executor,
     )

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 import vitkit
-from vitkit.cli.options import Html, Json, NewDepth, Seed, Sources, TextOnly, Workers, with_reading_options
+from vitkit.cli.options import Executor, Html, Json, NewDepth, Seed, Sources, TextOnly, Workers, with_reading_options
 from vitkit.formats.options import Reading
 
 
@@ -19,11 +19,18 @@ def inspect(
     all_images: Annotated[
         bool, Option("--all-images", help="Decode every image. Default: a sample, in a large source.")
     ] = False,
+    against: Annotated[
+        list[str] | None, Option(metavar="BENCHMARK", help="Look for this file's images and questions. Repeatable.")
+    ] = None,
+    against_images: Annotated[
+        str | None, Option(metavar="DIR", help="The benchmarks' image folder. Default: their own, else --images.")
+    ] = None,
     depth_dist: NewDepth = None,
     seed: Seed = 0,
     resample_text_only: TextOnly = False,
     reading: Reading,
     workers: Workers = None,
+    executor: Executor = "local",
     as_json: Json = False,
 ) -> None:
     """Show what a source holds, and what is wrong with it.
@@ -39,6 +46,8 @@ def inspect(
             show=show or (),
             sample=sample,
             all_images=all_images,
+            against=against or (),
+            against_images=against_images,
             depth_dist=depth_dist,
             seed=seed,
             resample_text_only=resample_text_only,
@@ -48,4 +57,5 @@ def inspect(
         lambda console, report: overview.show_overview(console, report, chosen=bool(show)),
         lambda report: report.ok,
         as_json,
+        executor,
     )

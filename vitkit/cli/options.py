@@ -22,6 +22,9 @@ Seed = Annotated[int, Option(metavar="N", help="The seed of every draw.")]
 Epoch = Annotated[int, Option(metavar="N", help="Each epoch gives another draw.")]
 TextOnly = Annotated[bool, Option("--resample-text-only", help="Also resample conversations that have no image.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Processes to use. Default: all cores.")]
+Executor = Annotated[
+    str, Option(metavar="NAME", help="local, or ray: the cluster at RAY_ADDRESS, else a new one on this machine.")
+]
 Json = Annotated[bool, Option("--json", help="Print one summary object on stdout.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Also write one self-contained page.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
@@ -67,7 +70,7 @@ def json_pairs(given: list[str] | None, flag: str) -> dict[str, object]:
 
 def _reading(
     images: Annotated[
-        Path | None, Option(metavar="DIR", help="The folder that image paths start from. Default: the source's.")
+        str | None, Option(metavar="DIR", help="The folder that image paths start from. Default: the source's.")
     ] = None,
     allow_path: Annotated[
         list[Path] | None, Option(metavar="DIR", help="Let image paths lead into this folder too. Repeatable.")

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from vitkit.cli.summaries import counted, say, show_ledger
+from vitkit.cli.summaries import counted, say, show_leaks, show_ledger
 from vitkit.cli.terminal import one_line
 from vitkit.curation.statistics import Chart
 from vitkit.tree import ROOT, Tree, children_of, depth_first
@@ -27,6 +27,9 @@ def show_overview(console: Console, report: "InspectReport", *, chosen: bool) ->
     show_ledger(console, report, "usable")
     if report.image_note:
         say(console, report.image_note)
+    show_leaks(console, report.leaks)
+    if report.not_compared:
+        say(console, f"{counted(report.not_compared, 'record')} could not be read, and so were not compared", "yellow")
     if report.html:
         say(console, f"Wrote {report.html}", "green")
 

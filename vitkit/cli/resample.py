@@ -1,10 +1,19 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import vitkit
-from vitkit.cli.options import DEPTH_DISTS, Epoch, Json, Seed, Sources, TextOnly, Workers, with_reading_options
+from vitkit.cli.options import (
+    DEPTH_DISTS,
+    Epoch,
+    Executor,
+    Json,
+    Seed,
+    Sources,
+    TextOnly,
+    Workers,
+    with_reading_options,
+)
 from vitkit.formats.options import Reading
 
 
@@ -14,13 +23,14 @@ def resample(
     sources: Sources = None,
     depth_dist: Annotated[str, Option(metavar="D", help=f"{DEPTH_DISTS}.")] = "beta",
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Default: NAME.resampled.tree.jsonl.")
+        str | None, Option("--output", "-o", metavar="FILE", help="Default: NAME.resampled.tree.jsonl.")
     ] = None,
     seed: Seed = 0,
     epoch: Epoch = 0,
     resample_text_only: TextOnly = False,
     reading: Reading,
     workers: Workers = None,
+    executor: Executor = "local",
     as_json: Json = False,
 ) -> None:
     """Draw a new parent for every turn.
@@ -43,4 +53,5 @@ def resample(
         summaries.show_converted,
         lambda report: report.ok,
         as_json,
+        executor,
     )

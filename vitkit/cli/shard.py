@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 import vitkit
-from vitkit.cli.options import Json, NewDepth, Seed, Sources, TextOnly, Workers, with_reading_options
+from vitkit.cli.options import Executor, Json, NewDepth, Seed, Sources, TextOnly, Workers, with_reading_options
 from vitkit.formats.options import Reading
 
 
@@ -21,6 +21,7 @@ def shard(
     shards: Annotated[int | None, Option(metavar="N", help="Sets the number of shards directly.")] = None,
     reading: Reading,
     workers: Workers = None,
+    executor: Executor = "local",
     as_json: Json = False,
 ) -> None:
     """Check the images, shuffle, and write WebDataset shards.
@@ -45,4 +46,5 @@ def shard(
         summaries.show_sharded,
         lambda report: report.ok,
         as_json,
+        executor,
     )

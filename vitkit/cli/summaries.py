@@ -10,11 +10,12 @@ from vitkit.cli.terminal import one_line, safe
 from vitkit.runtime.ledger import Finding
 
 if TYPE_CHECKING:
+    from vitkit.curation.leaks import Leaks
+    from vitkit.jobs.books import DataReport
     from vitkit.jobs.convert import ConvertReport
     from vitkit.jobs.orderings import OrderingsReport
     from vitkit.jobs.push import PushReport
     from vitkit.jobs.shard import ShardReport
-    from vitkit.jobs.source import DataReport
     from vitkit.runtime.bootstrap import Estimate
 
 _STYLES = {"rejected": "bold red", "repaired": "yellow", "noted": "cyan"}
@@ -60,6 +61,7 @@ def show_ledger(console: Console, report: "DataReport", kept: str = "written") -
             one_line(f"Not read (outputs of vitkit, or another split): {', '.join(report.skipped)}", "yellow", 400),
         )
     merged = f", {report.merged:,} merged" if report.merged else ""
+    merged += "".join(f", {count:,} {name}" for name in ("filtered", "repeated") if (count := getattr(report, name, 0)))
     files = f" from {len(report.sources):,} files" if len(report.sources) > 1 else ""
     say(
         console,
@@ -72,6 +74,16 @@ def show_ledger(console: Console, report: "DataReport", kept: str = "written") -
             console,
             f"Rejected records are in {report.rejects_file}" + ("" if report.ok else "; --max-rejects allows some"),
         )
+
+
+def show_leaks(console: Console, leaks: Sequence["Leaks"]) -> None:
+    for one in leaks:
+        for overlap, noun in ((one.images, "image"), (one.questions, "image-and-question pair")):
+            found = f"{overlap.found:,} of its {counted(overlap.total, noun)}"
+            records = f", in {counted(overlap.records, 'record')}" if overlap.found else ""
+            say(console, f"Leaks of {one.benchmark}: {found}{records}", "yellow" if overlap.found else "green")
+            for example in overlap.examples:
+                say(console, one_line(f"    {example.where} matches {example.detail}", "dim"))
 
 
 def show_converted(console: Console, report: "ConvertReport") -> None:
@@ -104,6 +116,8 @@ def show_sharded(console: Console, report: "ShardReport") -> None:
         [counted(report.written, "sample"), counted(report.turns, "turn"), counted(report.images, "image")]
     )
     shards = f"{counted(report.shards, 'shard')}, {size(report.bytes)}"
+    if report.resumed:
+        say(console, f"Kept {counted(report.resumed, 'shard')} that an earlier run had finished")
     return say(console, f"Wrote {report.output} ({report.split}): {contents} in {shards}", "green")
 
 

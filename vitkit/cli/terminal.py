@@ -14,6 +14,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from vitkit.runtime import cluster
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.progress import Listener, report_progress
 
@@ -33,7 +34,13 @@ def one_line(text: str, style: str = "", width: int = 160) -> Text:
     return safe(text if len(text) <= width else text[: width - 1] + "…", style)
 
 
-def run(job: Callable[[], R], show: Callable[[Console, R], None], ok: Callable[[R], bool], as_json: bool) -> NoReturn:
+def run(
+    job: Callable[[], R],
+    show: Callable[[Console, R], None],
+    ok: Callable[[R], bool],
+    as_json: bool,
+    executor: str = "local",
+) -> NoReturn:
     """Call the job, show its report on stderr, and exit with its status."""
     console = Console(
         stderr=True, markup=False, emoji=False, highlight=False, width=None if sys.stderr.isatty() else 120
@@ -43,7 +50,7 @@ def run(job: Callable[[], R], show: Callable[[Console, R], None], ok: Callable[[
     if not console.is_terminal:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        with _progress(console) as listener, report_progress(listener):
+        with cluster.executor(executor), _progress(console) as listener, report_progress(listener):
             report = job()
     except (VitkitError, OSError) as error:
         console.print(Text("error: ", "bold red").append(safe(error, "not bold default")), soft_wrap=True)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -18,8 +17,9 @@ from vitkit.formats.containers.block import BLOCK_BYTES
 from vitkit.formats.dialects import FLAT
 from vitkit.formats.options import Reading
 from vitkit.formats.reader import examine
-from vitkit.formats.values import Embedded, encoder, from_meta, to_meta
-from vitkit.runtime.ledger import Ledger, Original
+from vitkit.formats.values import Embedded, from_meta, to_meta
+from vitkit.formats.waiting import Returned, pack, pick_up, set_down
+from vitkit.runtime.ledger import Ledger
 from vitkit.runtime.limits import MAX_RECORD_BYTES, MAX_TURNS
 from vitkit.runtime.spool import Spool, read_entries
 from vitkit.tree import ROOT, Tree
@@ -28,33 +28,16 @@ _ENTRY = np.dtype([("root", "u8"), ("spool", "u8"), ("start", "u8"), ("size", "u
 _ALONE = 0
 
 
-class _Waiting(msgspec.Struct, array_like=True, gc=False):
-    tree: Tree
-    embedded: list[bytes | None]
-    file: str
-    row: int
-    repaired: bool
-
-
-_encoder = msgspec.msgpack.Encoder(enc_hook=str)
-_decoder = msgspec.msgpack.Decoder(_Waiting)
-
-
 def set_aside(folder: Path, number: int, batches: Iterable[Batch]) -> NDArray[np.void]:
     """First pass, over one part: write its trees to disk and return their entries."""
     entries = []
     with Spool(folder, number) as spool:
         for batch in batches:
             for position, tree in batch.trees.items():
-                images = tree.all_images()
-                data = [image.data if isinstance(image, Embedded) else None for image in images]
-                root = _ALONE
                 # A turn's own images would become context for the whole group.
-                if tree.images and len(images) == len(tree.images):
-                    root = xxh3_64_intdigest(_encoder.encode(_root(tree)))
-                repaired = any(kind.action == "repaired" for kind, _ in batch.remarks.get(position, ()))
-                waiting = _Waiting(tree, data, *batch.origin.locate(position), repaired)
-                entries.append((root, number, *spool.add(_encoder.encode(waiting))))
+                shares = tree.images and len(tree.all_images()) == len(tree.images)
+                root = xxh3_64_intdigest(pack(_root(tree))) if shares else _ALONE
+                entries.append((root, number, *spool.add(set_down(batch, position))))
     return np.array(entries, _ENTRY)
 
 
@@ -82,48 +65,20 @@ class GroupPart:
     reading: Reading
 
     def batches(self, ledger: Ledger) -> Iterator[Batch]:
-        origin = _GroupOrigin([], [])
-        batch = Batch(origin, ledger)
+        batch = Batch(origin := Returned(), ledger)
         merger: _Merger | None = None
         places = self.entries[["spool", "start", "size"]].tolist()
-        for root, data in zip(self.entries["root"].tolist(), read_entries(self.folder, places), strict=True):
-            waiting = _decoder.decode(data)
+        for root, entry in zip(self.entries["root"].tolist(), read_entries(self.folder, places), strict=True):
+            waiting = pick_up(entry)
             if merger and root != _ALONE and merger.takes(root, waiting.tree):
                 merger.add(waiting.tree)
                 ledger.merged += 1
-                origin.members[-1].append(data)
-                continue
-            if any(waiting.embedded):
-                _restore_bytes(waiting)
-            merger = _Merger(root, waiting.tree)
-            batch.trees[len(origin.leaders)] = waiting.tree
-            origin.leaders.append(waiting)
-            origin.members.append([data])
+                origin.entries[len(batch.trees) - 1].append(entry)
+            else:
+                merger = _Merger(root, waiting.tree)
+                origin.add(batch, len(batch.trees), entry, waiting)
         examine(batch, self.reading)
-        yield batch
-        for position, remarks in batch.remarks.items():  # the first pass has counted these records as repaired
-            if origin.leaders[position].repaired and any(kind.action == "repaired" for kind, _ in remarks):
-                ledger.repaired -= 1
-        batch.settle()
-
-
-def _restore_bytes(waiting: _Waiting) -> None:
-    embedded = iter(waiting.embedded)
-    waiting.tree.rename_images(lambda name: name if (data := next(embedded)) is None else Embedded.of(name, data))
-
-
-@dataclass(frozen=True)
-class _GroupOrigin:
-    leaders: list[_Waiting]
-    members: list[list[bytes]]
-
-    def locate(self, position: int) -> tuple[str, int]:
-        return self.leaders[position].file, self.leaders[position].row
-
-    def originals(self, position: int) -> list[Original]:
-        """Each as the tree that it was read into, which holds all that the record did."""
-        members = map(_decoder.decode, self.members[position])
-        return [Original(one.file, one.row, None, encoder.encode(replace(one.tree, image_root=""))) for one in members]
+        yield from origin.lend(batch)
 
 
 class _Merger:

@@ -23,7 +23,9 @@ from vitkit.formats.shapes import Shape, shape_of
 from vitkit.formats.tree_file import check_tree, is_tree, to_tree
 from vitkit.formats.values import to_meta
 from vitkit.runtime.faults import Fault, Kind, Remarks
+from vitkit.runtime.files import as_url
 from vitkit.runtime.ledger import Ledger, Original
+from vitkit.runtime.remote import stand_in
 from vitkit.tree import ROOT, VERSION, Tree
 
 
@@ -70,8 +72,8 @@ class _FileOrigin:
 class _Reader:
     def __init__(self, file: SourceFile, reading: Reading) -> None:
         self.file, self.reading = file, reading
-        self.image_root = file.folder if reading.images is None else os.path.abspath(reading.images)
-        self.allowed = [os.path.abspath(folder) for folder in reading.allow_paths]
+        self.image_root = file.folder if reading.images is None else stand_in(reading.images)
+        self.allowed = list(map(stand_in, reading.allow_paths))
         self.instructions = tuple(sorted({*INSTRUCTIONS, *map(str.strip, reading.instructions)} - {""}, key=len)[::-1])
         self.shapes: dict[tuple[Any, ...], Shape] = {}
         self.roots: dict[str, str] = {}
@@ -134,7 +136,8 @@ class _Reader:
             if tree.image_root not in self.roots:
                 if "\0" in tree.image_root:
                     raise Fault(Kind.BAD_TREE, "image_root is not a path")
-                self.roots[tree.image_root] = os.path.realpath(os.path.join(self.file.folder, tree.image_root))
+                root = as_url(tree.image_root) or os.path.realpath(os.path.join(self.file.folder, tree.image_root))
+                self.roots[tree.image_root] = stand_in(root)
             tree.image_root = self.roots[tree.image_root]
         tree.members = ()
         if self.reading.instructions and not tree.turns[0].instruction:

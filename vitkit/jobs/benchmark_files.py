@@ -19,6 +19,7 @@ from vitkit.formats.values import Record
 from vitkit.jobs.paths import list_files
 from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.faults import Fault
+from vitkit.runtime.remote import stand_in
 
 _MME_COLUMNS = ("image", "question", "answer", "prediction")
 
@@ -84,7 +85,7 @@ def benchmark_items(
 
 def benchmark_groups(name: str, items: Sequence[Item], reading: Reading, beside: Path, scratch: Path) -> list[Group]:
     benchmark = BENCHMARKS[name]
-    root = os.path.abspath(reading.images or (beside if beside.is_dir() else beside.parent))
+    root = stand_in(reading.images or (beside if beside.is_dir() else beside.parent))
     allowed = [os.path.abspath(folder) for folder in reading.allow_paths]
     groups: dict[str, Group] = {}
     for item in (item for item in items if item.counts and not benchmark.is_optional(item.question)):

@@ -6,13 +6,14 @@ from itertools import islice
 from vitkit.jobs.source import Source
 from vitkit.runtime.faults import Fault, Kind
 from vitkit.runtime.ledger import Ledger
+from vitkit.runtime.remote import origin
 from vitkit.shards.image_check import check_image, suggest_root
 
 _PARTS = 16
 _WHOLE_PARTS = 4
 
 
-def missing_images_advice(source: Source) -> str | None:
+def missing_images_advice(source: Source, option: str = "--images") -> str | None:
     """What to tell the user if no image exists.
 
     It looks at parts from all over the source, since a mixture sorted by task may lack only its first folder.
@@ -36,5 +37,6 @@ def missing_images_advice(source: Source) -> str | None:
         return None
     reference, root = missing[0]
     found = suggest_root(reference, root)
-    fix = f"try --images {found}" if found else "name the folder that the paths start from with --images"
-    return f"none of the {len(missing):,} images tried is under {os.path.relpath(root)}/ ({reference}, ...); {fix}"
+    fix = f"try {option} {found}" if found else f"name the folder that the paths start from with {option}"
+    where = origin(root) or os.path.relpath(root)
+    return f"none of the {len(missing):,} images tried is under {where}/ ({reference}, ...); {fix}"

@@ -5,11 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from heapq import nsmallest
 from pathlib import Path
-from tempfile import TemporaryDirectory
-
-from xxhash import xxh3_64_intdigest
 
 from vitkit.curation.conflict_search import conflicting_keys, fingerprints, first_conflicts, keyed_turns
+from vitkit.curation.leaks import Leaks
 from vitkit.curation.statistics import Chart, Statistics
 from vitkit.depth import Depth
 from vitkit.formats.batch import Batch
@@ -17,10 +15,13 @@ from vitkit.formats.boxes import find_box
 from vitkit.formats.conflicts import comparable
 from vitkit.formats.options import Reading
 from vitkit.formats.values import Embedded
+from vitkit.jobs.books import DataReport
 from vitkit.jobs.image_probe import missing_images_advice
 from vitkit.jobs.inspect_page import write_inspect_page
+from vitkit.jobs.leak_check import find_benchmarks
 from vitkit.jobs.paths import Sources, as_paths
-from vitkit.jobs.source import DataReport, Source
+from vitkit.jobs.source import Source
+from vitkit.runtime.cluster import scratch_folder
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.faults import Kind, Remarks
 from vitkit.runtime.files import StrPath, refuse_clash
@@ -43,6 +44,9 @@ class InspectReport(DataReport, kw_only=True):
     images_decoded: int
     image_note: str
     html: str | None
+    leaks: list[Leaks]
+    not_compared: int
+    """Records that the search for leaks had to pass over."""
 
 
 def inspect(
@@ -52,6 +56,8 @@ def inspect(
     show: Sequence[str] = (),
     sample: int = 48,
     all_images: bool = False,
+    against: StrPath | Sequence[StrPath] = (),
+    against_images: StrPath | None = None,
     depth_dist: str | None = None,
     seed: int = 0,
     resample_text_only: bool = False,
@@ -61,13 +67,15 @@ def inspect(
     """Read every record, look for every image, and decode some (or `all_images`). Only `html` is written.
 
     `show` chooses records by row, FILE:ROW, id or uid; `depth_dist` shows the trees as that would draw them.
+    Each benchmark in `against` is looked for in the source, for which every image of both is decoded.
     """
     depth = Depth.parse(depth_dist, seed=seed, text_only=resample_text_only) if depth_dist else None
     source = Source(as_paths(sources), reading or Reading(), workers)
     if html:
         refuse_clash(Path(html), is_page, source.files)
-    with TemporaryDirectory(prefix="vitkit-") as scratch:
-        source.open(Path(scratch), rejects=None)
+    leaks, not_compared = find_benchmarks(source, against, against_images) if against else ([], 0)
+    with scratch_folder() as scratch:
+        source.open(scratch, rejects=None)
         parts = len(source.parts)
         advice = missing_images_advice(source)
         budget = _IMAGES_DECODED["small" if parts <= _SMALL_SOURCE_PARTS else "large"]
@@ -101,6 +109,8 @@ def inspect(
         images_decoded=decoded,
         image_note=f"Images were not checked: {advice}" if advice else note,
         html=str(html) if html else None,
+        leaks=leaks,
+        not_compared=not_compared,
     )
     if html:
         write_inspect_page(report, Path(html))
@@ -157,7 +167,7 @@ class _Survey:
         return found
 
     def rank(self, tree: Tree) -> int:
-        return xxh3_64_intdigest(f"{self.seed}/{tree.uid}".encode())
+        return tree.rank(self.seed)
 
 
 def _names(tree: Tree) -> tuple[str, ...]:

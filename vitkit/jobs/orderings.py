@@ -1,17 +1,17 @@
 """orderings: balanced Latin squares over any question file, for any harness to answer."""
 
-import os
 from pathlib import Path
 
 from vitkit.evaluation.orderings import MAX_GROUP, orderings_of
 from vitkit.formats.options import Reading
 from vitkit.formats.unpacking import Unpacker
 from vitkit.formats.values import encoder
+from vitkit.jobs.books import DataReport
 from vitkit.jobs.outputs import REJECTS_SUFFIX, is_export, publish_export
 from vitkit.jobs.paths import Sources, as_paths, default_name
 from vitkit.jobs.question_files import question_source, read_groups
-from vitkit.jobs.source import DataReport
 from vitkit.runtime.files import StrPath, refuse_clash, staging
+from vitkit.runtime.remote import stored_root
 
 
 class OrderingsReport(DataReport, kw_only=True):
@@ -43,7 +43,7 @@ def orderings(
         unpacker = Unpacker(stage / "images", output.with_name(f"{output.stem}.images"))
         groups = read_groups(source, unpacker)
         for group in groups:
-            group.image_root = os.path.relpath(os.path.realpath(group.image_root), os.path.realpath(output.parent))
+            group.image_root = stored_root(group.image_root, str(output.parent))
         lines = orderings_of(groups, "latin", max_group)
         if lines:
             with (stage / "output").open("wb") as file:

@@ -7,10 +7,19 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from vitkit.formats.tree_file import TREE_PREFIX
-from vitkit.runtime.files import checksum, head
+from vitkit.runtime.files import StrPath, as_url, checksum, head
 from vitkit.runtime.ledger import REJECT_PREFIX
+from vitkit.runtime.remote import stand_in
 
 REJECTS_SUFFIX = ".rejects.jsonl"
+REMOVED_SUFFIX = ".removed.jsonl"
+
+
+def beside(output: StrPath, suffix: str) -> Path:
+    """The file that is named after a folder and lies next to it. A Hub repository has no such place."""
+    if url := as_url(output):
+        return Path(Path(url).name + suffix if url.startswith("hf:") or url.count("/") < 3 else stand_in(url + suffix))
+    return Path(os.path.relpath(os.path.abspath(output) + suffix))
 
 
 def is_tree_file(path: Path) -> bool:
@@ -44,16 +53,16 @@ def publish_export(staged: Path, output: Path, inputs: Iterable[Path] = ()) -> N
         "checksums": [checksum(path) for path in (staged, output) if path.is_file()],
         "inputs": [os.path.relpath(os.path.realpath(path), os.path.realpath(output.parent)) for path in inputs],
     }
-    _stamp_path(output).write_text(json.dumps(stamp))
+    stamp_path(output).write_text(json.dumps(stamp))
     staged.replace(output)
 
 
 def _stamp(output: Path) -> dict[str, list[str]]:
     try:
-        return dict(json.loads(head(_stamp_path(output), 1 << 24)))
+        return dict(json.loads(head(stamp_path(output), 1 << 24)))
     except (ValueError, TypeError):
         return {}
 
 
-def _stamp_path(output: Path) -> Path:
+def stamp_path(output: Path) -> Path:
     return output.parent / f".{output.name}.vitkit"

@@ -10,13 +10,14 @@ from pathlib import Path
 from vitkit.formats.containers import DATA_SUFFIXES
 from vitkit.formats.reader import SourceFile
 from vitkit.formats.tree_file import TREE_SUFFIX
-from vitkit.jobs.outputs import REJECTS_SUFFIX, export_inputs, first_source
+from vitkit.jobs.outputs import REJECTS_SUFFIX, REMOVED_SUFFIX, export_inputs, first_source
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.files import StrPath
-from vitkit.shards.manifest import holds_shards
+from vitkit.runtime.remote import fetched
+from vitkit.shards.manifest import holds_shards, is_shard_file
 
 Sources = StrPath | Sequence[StrPath] | None
-"""Files, folders, globs or shard folders. None means the working folder's one tree file."""
+"""Files, folders, globs or shard folders, local or remote. None means the working folder's one tree file."""
 
 _SPLIT_NAME = re.compile(r"(?<![a-z])(train|test|validation|valid|val|dev)(?:set|ing)?(?![a-z])")
 _CATALOGUES = ("dataset_info.json", "dataset_infos.json", "state.json")
@@ -24,14 +25,18 @@ _CATALOGUES = ("dataset_info.json", "dataset_infos.json", "state.json")
 
 def as_paths(sources: Sources, *, ignoring: str | None = None) -> list[Path]:
     if isinstance(sources, str | os.PathLike):
-        return [Path(sources)]
+        sources = [sources]
     if sources:
-        return [Path(source) for source in sources]
+        return [fetched(source, _is_source_file) for source in sources]
     trees = sorted(path for path in Path().glob(f"[!.]*{TREE_SUFFIX}") if not (ignoring and path.match(ignoring)))
     if len(trees) != 1:
         found = f"several tree files ({', '.join(map(str, trees))})" if trees else f"no *{TREE_SUFFIX}"
         raise VitkitError(f"this folder holds {found}; name the source")
     return trees
+
+
+def _is_source_file(name: str) -> bool:
+    return is_shard_file(name) or name.lower().removesuffix(".gz").endswith(DATA_SUFFIXES)
 
 
 def stem(path: Path) -> str:
@@ -86,7 +91,7 @@ def list_files(path: Path) -> list[Path]:
         if not matches:
             raise VitkitError(f"{path}: no such file or folder")
         files = [match for match in matches if match.is_file() or holds_shards(match)]
-    files = [file for file in files if not file.name.endswith(REJECTS_SUFFIX)]
+    files = [file for file in files if not file.name.endswith((REJECTS_SUFFIX, REMOVED_SUFFIX))]
     if not files:
         raise VitkitError(f"{path} holds no data files ({', '.join(DATA_SUFFIXES)}, plain or gzipped)")
     return files

@@ -1,15 +1,14 @@
 """push: upload a shard folder to the Hugging Face Hub."""
 
-from pathlib import Path
-
 from huggingface_hub import HfApi
 from msgspec import Struct
 
 from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.files import StrPath
+from vitkit.runtime.remote import fetched
 from vitkit.shards.card import card_problems
-from vitkit.shards.hub import commit_changes, hub_errors, look_up, plan_changes
-from vitkit.shards.manifest import checksum_problems, load_manifest
+from vitkit.shards.hub import commit_changes, hub_errors, open_repo, plan_changes
+from vitkit.shards.manifest import checksum_problems, is_shard_file, load_manifest
 from vitkit.shards.verdict import last_failures
 
 
@@ -32,7 +31,7 @@ def push(
 
     A new repository is private unless `public`. The visibility of an existing one is never changed.
     """
-    folder = Path(shards)
+    folder = fetched(shards, is_shard_file)
     manifest = load_manifest(folder)
     if repo.count("/") != 1:
         raise VitkitError(f"{repo!r} is not a repository name; write OWNER/NAME")
@@ -43,20 +42,14 @@ def push(
     if problems := checksum_problems(folder, manifest.files(), workers) + card_problems(folder, manifest):
         raise DataError(f"{folder} is damaged, so nothing was uploaded: {'; '.join(problems[:5])}")
 
-    api = HfApi()
     with hub_errors(repo):
-        remote = look_up(api, repo)
-        if not (remote.exists or dry_run):
-            api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
-            remote = look_up(api, repo)  # an organisation's rules may have decided otherwise
-        if not (remote.private or public):
-            raise VitkitError(f"{repo} is public; pass --public to upload to it, or choose another name")
+        remote = open_repo(repo, public=public, create=not dry_run)
         changes = plan_changes(repo, remote, folder, manifest)
         if not dry_run:
-            commit_changes(api, repo, changes, remote.commit)
+            commit_changes(repo, changes, remote.commit)
     return PushReport(
         repo=repo,
-        url=f"{api.endpoint}/datasets/{repo}",
+        url=f"{HfApi().endpoint}/datasets/{repo}",
         private=remote.private if remote.exists else not public,
         dry_run=dry_run,
         validated=failures is not None,

@@ -36,8 +36,7 @@ def refuse_rejects(source: Source) -> None:
     """A score over what happened to be readable would not be the file's score."""
     report = source.finish()
     if not report["ok"]:
-        first = report["findings"][0]
         raise DataError(
-            f"{report['rejected']:,} of {report['read']:,} questions cannot be read, first {first.examples[0].where}: "
-            f"{first.cause} ({first.examples[0].detail}); {first.fix}. A benchmark's own files need --benchmark"
+            f"{report['rejected']:,} of {report['read']:,} questions cannot be read, first "
+            f"{source.ledger.first_fault()}. A benchmark's own files need --benchmark"
         )

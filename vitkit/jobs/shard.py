@@ -1,6 +1,6 @@
 """shard: any source to a folder of WebDataset shards."""
 
-import os
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -8,18 +8,21 @@ import numpy as np
 
 from vitkit.depth import Depth
 from vitkit.formats.options import Reading
+from vitkit.jobs.books import DataReport, Trees
 from vitkit.jobs.image_probe import missing_images_advice
-from vitkit.jobs.outputs import REJECTS_SUFFIX
+from vitkit.jobs.outputs import REJECTS_SUFFIX, beside
 from vitkit.jobs.paths import Sources, as_paths
-from vitkit.jobs.source import DataReport, Source
+from vitkit.jobs.source import Source
 from vitkit.runtime.errors import VitkitError
-from vitkit.runtime.files import StrPath, refuse_clash, staging
+from vitkit.runtime.files import StrPath, staging
 from vitkit.runtime.parallel import map_blocks
-from vitkit.shards.check import check_part
+from vitkit.runtime.remote import written_back
+from vitkit.shards.check import COLUMNS, check_part
+from vitkit.shards.destinations import Destination, open_destination
 from vitkit.shards.manifest import Counts, Settings, check_split_name
 from vitkit.shards.plan import deal, parse_size
-from vitkit.shards.publish import current_state, publish
-from vitkit.shards.write import write_shard
+from vitkit.shards.publish import Built, current_state, publish
+from vitkit.shards.write import clear_unfinished, write_shard
 
 
 class ShardReport(DataReport, kw_only=True):
@@ -28,6 +31,8 @@ class ShardReport(DataReport, kw_only=True):
     split: str
     build: str | None = None
     shards: int = 0
+    resumed: int = 0
+    """Shards that an interrupted run had finished."""
     images: int = 0
     bytes: int = 0
 
@@ -50,39 +55,67 @@ def shard(
     Without `depth_dist`, trees keep the parents they have. `shards` overrides the count that `shard_size` gives.
     """
     check_split_name(split)
-    size = parse_size(shard_size)
-    if shards is not None and shards < 1:
-        raise VitkitError("--shards must be 1 or more")
-    depth = Depth.parse(depth_dist, seed=seed, text_only=resample_text_only) if depth_dist else None
+    builder = Builder.parse(depth_dist, seed, resample_text_only, shard_size, shards)
     source = Source(as_paths(sources), reading or Reading(), workers)
-    folder = Path(output)
-    refuse_clash(folder, Path.is_dir, source.files)
-    rejects = f"{os.path.abspath(folder)}{'' if split == 'train' else f'.{split}'}{REJECTS_SUFFIX}"
+    folder = open_destination(output, source.files)
+    rejects = beside(output, REJECTS_SUFFIX if split == "train" else f".{split}{REJECTS_SUFFIX}")
 
-    with staging(folder, "build") as stage:
+    with staging(folder.workplace, "build") as stage, written_back([rejects]):
         current_state(folder)
-        source.open(stage, Path(os.path.relpath(rejects)))
+        source.open(stage, rejects)
         if advice := missing_images_advice(source):
             raise VitkitError(advice)
-        entries, members, images = [], set(), 0
-        for checked in source.map(partial(check_part, stage, seed, depth), "Checking"):
-            entries.append(np.array(checked.entries, np.uint64).reshape(-1, 5))
-            members |= checked.members
-            images += checked.images
-        if not source.ledger.written:
+        if not (built := builder.build(source, stage, folder, split)):
             return ShardReport(**source.finish(), split=split)
-
-        plans = deal(np.concatenate(entries), size, shards)
-        written = list(map_blocks(partial(write_shard, stage, split), plans, workers, "Writing"))
-        settings = Settings(seed, str(depth or ""), resample_text_only)
-        counts = Counts(source.ledger.written, source.ledger.turns, images)
-        build = publish(folder, stage, split, written, settings, counts, members).build
+        build = publish(folder, stage, {split: built}).splits[split].build
         return ShardReport(
             **source.finish(),
             output=str(folder),
             split=split,
             build=build,
-            shards=len(written),
-            images=images,
-            bytes=sum(shard.size for shard in written),
+            shards=len(built.shards),
+            resumed=sum(shard.resumed for shard in built.shards),
+            images=built.counts.images,
+            bytes=sum(shard.size for shard in built.shards),
         )
+
+
+@dataclass(frozen=True)
+class Builder:
+    """Check, plan and write."""
+
+    depth: Depth | None
+    settings: Settings
+    shard_size: int
+    shards: int | None
+
+    @classmethod
+    def parse(
+        cls,
+        depth_dist: str | None,
+        seed: int = 0,
+        text_only: bool = False,
+        size: str | int = "500MB",
+        shards: int | None = None,
+    ) -> "Builder":
+        if shards is not None and shards < 1:
+            raise VitkitError("--shards must be 1 or more")
+        depth = Depth.parse(depth_dist, seed=seed, text_only=text_only) if depth_dist else None
+        return cls(depth, Settings(seed, str(depth or ""), text_only), parse_size(size), shards)
+
+    def build(self, trees: Trees, stage: Path, folder: Destination, split: str) -> Built | None:
+        """None if no tree passes the check."""
+        (spools := stage / f"split-{split}").mkdir()
+        entries, members, counts = [], set(), Counts(0, 0, 0)
+        for checked in trees.map(partial(check_part, spools, self.settings.seed, self.depth), "Checking"):
+            entries.append(np.array(checked.entries, np.uint64).reshape(-1, COLUMNS))
+            members |= checked.members
+            counts.samples += len(checked.entries)
+            counts.turns += checked.turns
+            counts.images += checked.images
+        if not counts.samples:
+            return None
+        plans = deal(np.concatenate(entries), self.shard_size, self.shards)
+        clear_unfinished(folder, split, keep=plans)
+        written = list(map_blocks(partial(write_shard, spools, folder, split), plans, trees.workers, "Writing"))
+        return Built(written, self.settings, counts, members)

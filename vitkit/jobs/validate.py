@@ -11,7 +11,8 @@ from vitkit.runtime.errors import VitkitError, require_train_extra
 from vitkit.runtime.files import StrPath
 from vitkit.runtime.ledger import Finding
 from vitkit.runtime.parallel import worker_count
-from vitkit.shards.manifest import load_manifest
+from vitkit.runtime.remote import fetched
+from vitkit.shards.manifest import is_shard_file, load_manifest
 from vitkit.shards.read import Shards
 from vitkit.shards.verdict import record_verdict
 from vitkit.shards.verify import verify
@@ -48,7 +49,7 @@ def validate(
     With `train_steps`, train `model` (by LoRA) or the embedded tiny model on `split`, and score it on held-out
     images. That proves the path from shard to gradient; it cannot tell true answers from false ones.
     """
-    folder = Path(shards)
+    folder = fetched(shards, is_shard_file)
     manifest = load_manifest(folder)
     workers = worker_count(workers)
     if train_steps < 0 or (batch_size is not None and batch_size < 1) or (held_out is not None and held_out < 0):

@@ -1,22 +1,16 @@
 """What is costly to make again, kept between runs under a hash of the content that it was made from."""
 
-import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from xxhash import xxh3_128_hexdigest
 
 from vitkit.runtime.errors import VitkitError
+from vitkit.runtime.files import cache_folder
 
 _KEYS_A_QUERY = 10_000
 _SIGN = 1 << 63  # SQLite's integers are signed
-
-
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vitkit")
-    return Path(os.environ.get("VITKIT_CACHE") or default).absolute()
 
 
 class Cache:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,13 @@ from xxhash import xxh3_128
 from vitkit.runtime.errors import VitkitError
 
 StrPath = str | os.PathLike[str]
+_URL = re.compile(r"(s3|gs|az|hf):/+(.+?)/*", re.DOTALL)  # pathlib drops one of the two slashes
+
+
+def as_url(location: StrPath) -> str | None:
+    """The location, if it is in an object store."""
+    match = _URL.fullmatch(os.fspath(location))
+    return match and f"{match[1]}://{match[2]}"
 
 
 @contextmanager
@@ -29,9 +37,10 @@ def staging(folder: Path, name: str) -> Iterator[Path]:
     except OSError:
         pass  # some network file systems have no locks
     try:
-        work = stage / "work"
-        shutil.rmtree(work, ignore_errors=True)
-        work.mkdir()
+        # Made before the others are cleared: where the lock is void, at most one of two runs keeps its folder.
+        (work := stage / os.urandom(6).hex()).mkdir()
+        for other in set(stage.iterdir()) - {work}:
+            shutil.rmtree(other, ignore_errors=True)
         yield work
     finally:
         shutil.rmtree(stage, ignore_errors=True)
@@ -41,8 +50,15 @@ def staging(folder: Path, name: str) -> Iterator[Path]:
                 parent.rmdir()
 
 
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vitkit")
+    return Path(os.environ.get("VITKIT_CACHE") or default).resolve()
+
+
 def refuse_clash(output: Path, is_ours: Callable[[Path], bool], inputs: Iterable[Path] = ()) -> None:
     """Stop unless `output` is free, or is an earlier output of vitkit's that this run does not read."""
+    if url := as_url(output):
+        raise VitkitError(f"{url}: this output must be a local file")
     if not output.exists():
         return
     if any(output.samefile(path) for path in inputs):

@@ -47,14 +47,26 @@ def load_image(data: bytes, name: str = "the image", *, at_least: int | None = N
     with opened(io.BytesIO(data), name) as image:
         if at_least:
             image.draft(None, (at_least, at_least))
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I"):  # 16 bits: a plain conversion would clip nearly all of it to white
-            return image.convert("I").point(lambda value: value / 257 + 0.5).convert("RGB")
-        if image.mode == "F" and image.getextrema()[1] <= 1:  # type: ignore[operator]
-            return image.point(lambda value: value * 255).convert("RGB")
-        if image.has_transparency_data:
-            return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
-        return image if image.mode == "RGB" else image.convert("RGB")
+        return _upright_rgb(image)
+
+
+def load_square(data: bytes, name: str, side: int) -> Image.Image:
+    """Decode to a small square that covers exactly the whole image, whatever size that was saved at."""
+    with opened(io.BytesIO(data), name) as image:
+        if reduced := image.draft(None, (4 * side, 4 * side)):  # its last row and column are only partly the image's
+            return _upright_rgb(image.resize((side, side), Image.Resampling.BILINEAR, reduced[1]))
+        return _upright_rgb(image).resize((side, side), Image.Resampling.BILINEAR)
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I"):  # 16 bits: a plain conversion would clip nearly all of it to white
+        return image.convert("I").point(lambda value: value / 257 + 0.5).convert("RGB")
+    if image.mode == "F" and image.getextrema()[1] <= 1:  # type: ignore[operator]
+        return image.point(lambda value: value * 255).convert("RGB")
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def content_key(data: bytes) -> int:

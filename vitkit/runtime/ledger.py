@@ -1,13 +1,11 @@
 """The account of a run: records read = written + merged + rejected, with every fault grouped by kind."""
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.faults import Action, Fault, Kind, Remarks
 
 EXAMPLES = 3
@@ -98,30 +96,17 @@ class Ledger:
                 ours.count += theirs.count
                 ours.examples = (ours.examples + theirs.examples)[:EXAMPLES]
 
+    def first_fault(self) -> str:
+        """The commonest reason for rejecting a record, if any was."""
+        if not self.rejected:
+            return ""
+        first = self.findings()[0]
+        return f"{first.examples[0].where}: {first.cause} ({first.examples[0].detail}); {first.fix}"
+
     def findings(self) -> list[Finding]:
         """Rejections first, then repairs, then notes; the commonest first."""
         order = ["rejected", "repaired", "noted"]
         return sorted(self.by_kind.values(), key=lambda finding: (order.index(finding.action), -finding.count))
-
-
-@dataclass(frozen=True)
-class Allowance:
-    """How many rejects still count as success: a number, or a percentage of the records read."""
-
-    amount: float
-    percent: bool
-
-    @classmethod
-    def parse(cls, text: str | int) -> "Allowance":
-        match = re.fullmatch(r"(\d+)|(\d*\.?\d+) ?%", str(text).strip())
-        if not match:
-            raise VitkitError(f"--max-rejects {text!r} is not valid; give a count such as 10, or a share such as 0.5%")
-        return cls(float(match[1] or match[2]), percent=not match[1])
-
-    def covers(self, ledger: Ledger) -> bool:
-        if self.percent:
-            return ledger.rejected * 100 <= round(self.amount * ledger.read, 6)
-        return ledger.rejected <= self.amount
 
 
 def _printable(detail: str) -> str:

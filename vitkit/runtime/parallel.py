@@ -1,4 +1,4 @@
-"""The one parallel map. No job has a pool of its own."""
+"""The one parallel map, on local processes or on Ray. No job has a pool of its own."""
 
 import gc
 import multiprocessing
@@ -14,6 +14,7 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
+from vitkit.runtime.cluster import cluster_cores, on_cluster, on_ray
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.memory import keep_freed_memory
 from vitkit.runtime.progress import track
@@ -24,6 +25,8 @@ R = TypeVar("R")
 
 def worker_count(workers: int | None) -> int:
     """`workers`, or every core that this process may use."""
+    if workers is None and on_ray():
+        return cluster_cores()
     if workers is None:
         return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     if workers < 1:
@@ -41,7 +44,10 @@ def map_blocks(
     keep_freed_memory()
     tasks = [blocks[start : start + at_once] for start in range(0, len(blocks), at_once)]
     processes, run = min(worker_count(workers), len(tasks)), partial(_each, work)
-    results = _in_processes(run, tasks, processes) if processes > 1 else (run(task) for task in tasks)
+    if on_ray():
+        results = on_cluster(run, tasks, blocks_in_flight(processes))
+    else:
+        results = _in_processes(run, tasks, processes) if processes > 1 else (run(task) for task in tasks)
     return track(chain.from_iterable(results), stage, len(blocks))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from vitkit.runtime.errors import VitkitError
-from vitkit.shards.manifest import CARD, Manifest, shard_pattern
+from vitkit.shards.manifest import CARD, Manifest, counts_table, shard_pattern
 
 BEGIN = "<!-- vitkit rewrites this passage; write above or below it -->"
 END = "<!-- end of vitkit's passage -->"
@@ -56,6 +56,20 @@ def _declarations(manifest: Manifest) -> dict[str, Any]:
     }
 
 
+def _sources(manifest: Manifest) -> str:
+    if not manifest.recipe:
+        return ""
+    header, *rows = ([_as_text(cell) for cell in row] for row in counts_table(manifest.recipe.sources))
+    lines = (header, ["---", "---", *["--:"] * (len(header) - 2)], *rows)
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return f"\nRecords from each source, and what each step of the recipe removed or added:\n\n{table}"
+
+
+def _as_text(cell: str) -> str:
+    """Neither Markdown nor HTML."""
+    return re.sub(r"[\\`*_\[\]<>&|~$:@\x00-\x1f\x7f]", lambda sign: f"&#{ord(sign[0])};", cell)
+
+
 def _passage(manifest: Manifest) -> str:
     rows = "".join(
         f"| {name} | {split.counts.samples:,} | {split.counts.turns:,} | {split.counts.images:,} "
@@ -67,7 +81,7 @@ Conversations about images, as WebDataset shards written by vitkit.
 
 | Split | Samples | Turns | Images | Shards | Turn depth | Seed |
 |---|--:|--:|--:|--:|---|--:|
-{rows}
+{rows}{_sources(manifest)}
 Each sample's `json` is a tree. Its `system` prompt and `images` are seen by every turn. A turn has a `user`
 question and an `assistant` answer, and sees only the turns reached through `parent` (-1 is the root); `follows`
 is the turn before it in the source. `members` names the columns that hold the sample's images, in order.

@@ -19,6 +19,7 @@ from vitkit.shards import tar
 from vitkit.shards.image_check import CheckedImage, check_image
 from vitkit.tree import Tree
 
+COLUMNS = 6
 _SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
 _ABSOLUTE_IMAGE = re.compile(rf'(?<!\\)"(?:/|[a-z]:\\\\)(?:[^"]*(?:/|\\\\))?([^"/\\]*(?:{_SUFFIX}))"', re.IGNORECASE)
 
@@ -42,9 +43,11 @@ class Pending(msgspec.Struct, array_like=True, gc=False):
 class Checked:
     """What checking one part of the source leaves for the plan."""
 
-    entries: list[tuple[int, int, int, int, int]] = field(default_factory=list)
-    """Each sample's shuffle key, its place in the spools (number, start, size), and its size in a tar."""
+    entries: list[tuple[int, int, int, int, int, int]] = field(default_factory=list)
+    """Each sample's shuffle key, its place in the spools (number, start, size), its size in a tar, and a hash that
+    changes if its text or any of its images does."""
     members: set[str] = field(default_factory=set)
+    turns: int = 0
     images: int = 0
 
 
@@ -70,8 +73,10 @@ def check_part(folder: Path, seed: int, depth: Depth | None, number: int, batche
             depth.resample(tree)
         json = encoder.encode(tree)
         size = tar.stored_size(len(json)) + sum([tar.stored_size(image.size) for image in spans])
-        key = xxh3_64_intdigest(f"{seed}/{tree.uid}".encode())
-        checked.entries.append((key, number, *spool.add(msgspec.msgpack.encode(Pending(json, spans))), size))
+        version = xxh3_64_intdigest(json + b"".join([image.version for image in images]))
+        place = spool.add(msgspec.msgpack.encode(Pending(json, spans)))
+        checked.entries.append((tree.rank(seed), number, *place, size, version))
+        checked.turns += len(tree.turns)
         checked.members.update(tree.members)
         checked.images += len(spans)
 

@@ -1,6 +1,7 @@
 """The Hugging Face Hub: what a push would change, the commits that change it, and reading files back."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -51,7 +52,33 @@ def hub_errors(subject: str) -> Iterator[None]:
         raise VitkitError(f"{subject}: {error}") from None
 
 
-def look_up(api: HfApi, repo: str) -> Remote:
+def writable_repo(url: str) -> str:
+    """The repository that an hf:// output names. It is refused now if it would be once the build is done."""
+    if not (match := re.fullmatch(r"hf://(?:datasets/)?([^/@]+/[^/@]+)", url)):
+        raise VitkitError(f"{url}: shards go at the top of a repository; write hf://datasets/OWNER/NAME")
+    with hub_errors(match[1]):
+        open_repo(match[1], public=False, create=False)
+    return match[1]
+
+
+def open_repo(repo: str, *, public: bool, create: bool) -> Remote:
+    """A repository to upload to. A new one is private unless `public`."""
+    remote = _look_up(repo)
+    if create and not remote.exists:
+        HfApi().create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
+        remote = _look_up(repo)  # an organisation's rules may have decided otherwise
+    if not (remote.private or public):
+        raise VitkitError(f"{repo} is public; upload to it with `vitkit push --public`, or choose another name")
+    return remote
+
+
+def download(repo: str, remote: Remote, name: str) -> bytes | None:
+    url = hf_hub_url(repo, name, repo_type="dataset", revision=remote.commit)
+    return fetch(url, {}, with_token=True) if name in remote.files else None
+
+
+def _look_up(repo: str) -> Remote:
+    api = HfApi()
     try:
         info = api.dataset_info(repo, revision="main")
     except RepositoryNotFoundError:
@@ -71,7 +98,7 @@ def plan_changes(repo: str, remote: Remote, folder: Path, manifest: Manifest) ->
     switch = {name: (folder / name).read_bytes() for name in (CARD, MANIFEST)}
     if CARD in remote.files and not _same(remote, CARD, switch[CARD]) and switch[CARD] == write_card(manifest).encode():
         # The local card has nothing of the user's, so keep whatever they wrote on the Hub.
-        theirs = fetch(hf_hub_url(repo, CARD, repo_type="dataset"), {}, with_token=True)
+        theirs = download(repo, remote, CARD)
         switch[CARD] = write_card(manifest, theirs.decode(errors="replace") if theirs else None).encode()
     return Changes(
         {path: folder / path for path in missing},
@@ -85,7 +112,7 @@ def _same(remote: Remote, path: str, content: bytes) -> bool:
     return path in remote.files and remote.files[path].blob_id == blob
 
 
-def commit_changes(api: HfApi, repo: str, changes: Changes, parent: str | None) -> None:
+def commit_changes(repo: str, changes: Changes, parent: str | None) -> None:
     """Shards go first, in as many commits as they need. The last commit switches readers over."""
     uploads = list(changes.shards.items())
     batches = [uploads[start : start + FILES_A_COMMIT] for start in range(0, len(uploads) or 1, FILES_A_COMMIT)]
@@ -96,9 +123,11 @@ def commit_changes(api: HfApi, repo: str, changes: Changes, parent: str | None) 
             operations += [CommitOperationDelete(path) for path in changes.deletions]
         if operations:
             message = f"Upload vitkit shards ({number} of {len(batches)})"
-            parent = api.create_commit(
-                repo, operations, commit_message=message, repo_type="dataset", parent_commit=parent
-            ).oid
+            parent = (
+                HfApi()
+                .create_commit(repo, operations, commit_message=message, repo_type="dataset", parent_commit=parent)
+                .oid
+            )
 
 
 def files_url(repo: str, revision: str | None) -> str:

@@ -52,10 +52,27 @@ class Split(Struct):
     index: File
 
 
-class Manifest(Struct):
+class SourceCounts(Struct):
+    name: str
+    licence: str
+    read: int
+    changes: dict[str, int]
+    """Records lost (negative) or added at each step, in order."""
+    splits: dict[str, int]
+
+
+class Provenance(Struct):
+    """What a recipe made its splits from."""
+
+    splits: list[str]
+    sources: list[SourceCounts]
+
+
+class Manifest(Struct, omit_defaults=True):
     format: str
     version: int
     splits: dict[str, Split]
+    recipe: Provenance | None = None
 
     def files(self) -> list[File]:
         return [file for split in self.splits.values() for file in (*split.shards, split.index)]
@@ -72,6 +89,22 @@ class Manifest(Struct):
         return msgspec.json.format(msgspec.json.encode(self), indent=2) + b"\n"
 
 
+def counts_table(sources: Sequence[SourceCounts]) -> list[list[str]]:
+    """A header, a row for each source, and their total if there are several."""
+    steps, splits = list(sources[0].changes), list(sources[0].splits)
+    rows = [
+        (one.name, one.licence or "not stated", one.read, *one.changes.values(), *one.splits.values())
+        for one in sources
+    ]
+    if len(rows) > 1:
+        rows.append(("all", "", *map(sum, list(zip(*rows, strict=True))[2:])))
+    forms = ["", "", ",", *["+,"] * len(steps), *[","] * len(splits)]
+    cells = [
+        ["" if value == 0 else format(value, form) for value, form in zip(row, forms, strict=True)] for row in rows
+    ]
+    return [["source", "licence", "read", *steps, *splits], *cells]
+
+
 def decode_manifest(data: bytes, where: object) -> Manifest:
     try:
         refuse_newer(msgspec.json.decode(data, type=dict).get("version"), "shard")
@@ -81,6 +114,10 @@ def decode_manifest(data: bytes, where: object) -> Manifest:
     if not manifest.splits or not all(OUR_FILE.fullmatch(file.path) for file in manifest.files()):
         raise DataError(f"{where}/{MANIFEST} lists no shards, or files that are not vitkit's")
     return manifest
+
+
+def is_shard_file(path: str) -> bool:
+    return path.endswith((f"/{MANIFEST}", f"/{CARD}")) or bool(OUR_FILE.fullmatch("/".join(path.split("/")[-2:])))
 
 
 def holds_shards(folder: Path) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_128_hexdigest
 
 from vitkit.runtime.errors import VitkitError
 
@@ -19,6 +20,8 @@ class ShardPlan:
     first_sample: int
     places: NDArray[np.uint64]
     """Where each of its samples waits: spool number, start, size."""
+    key: str
+    """Equal in two runs only if the shard would hold the same bytes."""
 
 
 def parse_size(size: str | int) -> int:
@@ -32,9 +35,9 @@ def parse_size(size: str | int) -> int:
 def deal(entries: NDArray[np.uint64], shard_size: int, shards: int | None) -> list[ShardPlan]:
     """`entries` has the columns of `Checked.entries`. No shard is empty, since stock readers trip on those."""
     count = min(shards or math.ceil(int(entries[:, 4].sum()) / shard_size), len(entries))
-    shuffled = entries[np.argsort(entries[:, 0], kind="stable"), 1:4]
+    shuffled = entries[np.argsort(entries[:, 0], kind="stable")]
     plans, first = [], 0
-    for number, places in enumerate(np.array_split(shuffled, count)):
-        plans.append(ShardPlan(number, first, places))
-        first += len(places)
+    for number, dealt in enumerate(np.array_split(shuffled, count)):
+        plans.append(ShardPlan(number, first, dealt[:, 1:4], xxh3_128_hexdigest(dealt[:, 5].tobytes(), first)))
+        first += len(dealt)
     return plans

@@ -98,7 +98,7 @@ class Shards(Sequence[Sample]):
 
 
 def open_shards(path: StrPath, split: str | None = None) -> Shards:
-    """Open a shard folder, `https://...` or `hf://datasets/OWNER/NAME[@REVISION]`.
+    """Open a shard folder, `s3://...`, `https://...` or `hf://datasets/OWNER/NAME[@REVISION]`.
 
     `split` defaults to the only one, or to train. Remote shards are read by byte range and never downloaded whole.
     """

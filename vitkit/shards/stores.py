@@ -1,4 +1,4 @@
-"""Where shards lie: a folder, an HTTP location or the Hub. Each serves byte ranges."""
+"""Where shards lie: a folder, an HTTP location, the Hub or an object store. Each serves byte ranges."""
 
 import os
 import re
@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Protocol
 
 from vitkit.runtime.errors import DataError, VitkitError
-from vitkit.runtime.files import StrPath
+from vitkit.runtime.files import StrPath, as_url
+from vitkit.runtime.remote import read_remote
 from vitkit.shards.manifest import MANIFEST, Manifest, decode_manifest, load_manifest
 
 Read = Callable[[int, int], bytes]
@@ -32,6 +33,8 @@ def open_store(location: StrPath) -> Store:
         from vitkit.shards.hub import files_url
 
         return HttpStore(files_url(hub[1], hub[2]), on_hub=True)
+    if url := as_url(text):
+        return BucketStore(url)
     if not Path(text).is_dir():
         raise VitkitError(f"{text} is not a folder; for shards on the Hub, write hf://datasets/OWNER/NAME")
     return FolderStore(Path(text).absolute())
@@ -60,26 +63,39 @@ class FolderStore:
 
 
 @dataclass
-class HttpStore:
+class BucketStore:
     url: str
-    on_hub: bool = False
-    """Only then is the user's Hub token sent."""
 
     def __str__(self) -> str:
         return re.sub(r"//[^/@]*@", "//", self.url)
 
     def manifest(self) -> Manifest:
-        return decode_manifest(self._get(MANIFEST, {}), self)
+        return decode_manifest(self._get(MANIFEST, None), self)
 
     @contextmanager
     def reading(self, path: str, start: int, end: int) -> Iterator[Read]:
-        data = self._get(path, {"Range": f"bytes={start}-{end - 1}"})
+        data = self._get(path, range(start, end))
         yield lambda size, at: data[at - start : at - start + size]
 
-    def _get(self, path: str, headers: dict[str, str]) -> bytes:
+    def _get(self, path: str, span: range | None) -> bytes:
+        try:
+            return self._fetch(f"{self.url}/{path}", span)
+        except FileNotFoundError:
+            raise VitkitError(f"{self}/{path} was not found") from None
+
+    def _fetch(self, url: str, span: range | None) -> bytes:
+        return read_remote(url, span.start, span.stop) if span else read_remote(url)
+
+
+@dataclass
+class HttpStore(BucketStore):
+    on_hub: bool = False
+    """Only then is the user's Hub token sent."""
+
+    def _fetch(self, url: str, span: range | None) -> bytes:
         from vitkit.shards.hub import fetch
 
-        content = fetch(f"{self.url}/{path}", headers, with_token=self.on_hub)
-        if content is None:
-            raise VitkitError(f"{self}/{path} was not found")
+        headers = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
+        if (content := fetch(url, headers, with_token=self.on_hub)) is None:
+            raise FileNotFoundError(url)
         return content

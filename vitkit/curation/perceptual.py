@@ -1,0 +1,88 @@
+"""Near-identical images: a perceptual hash proposes pairs, and their thumbnails decide."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from vitkit.curation.arrays import Rows, first_of_linked
+from vitkit.runtime.images import load_square
+
+Thumbnails = NDArray[np.uint8]
+"""One row an image: its brightness, then its two colour differences, which JPEG keeps only coarsely."""
+
+_SIDE, _COLOUR_SIDE = 32, 8
+_PIXELS = _SIDE**2
+THUMBNAIL_BYTES = _PIXELS + 2 * _COLOUR_SIDE**2
+
+# Symmetric and grey pictures have many cosine terms at zero. A threshold there would turn their noise into bits.
+_FAINTEST_TERM = 0.2
+_BITS = 192
+_ORDERS, _NEIGHBOURS, _MOST_BITS_APART = 24, 6, 20
+_AT_ONCE = 4096
+# In grey levels. docs/recipes.md says what these were set on.
+_NOISE_RANGE, _NOISE_OF_CONTRAST, _LARGEST_SPOT, _LARGEST_TINT = (1.5, 6.0), 0.15, 28, 14
+
+
+def thumbnail(data: bytes, name: str) -> bytes:
+    brightness, *colours = load_square(data, name, _SIDE).convert("YCbCr").split()
+    coarse = (colour.resize((_COLOUR_SIDE, _COLOUR_SIDE), Image.Resampling.BILINEAR) for colour in colours)
+    return b"".join(plane.tobytes() for plane in (brightness, *coarse))
+
+
+def first_alike(thumbnails: Thumbnails) -> Rows:
+    """For each image, the first one that it is a copy of, directly or through others. They may lie on disk."""
+    count = len(thumbnails)
+    hashes = np.concatenate([_hashes(thumbnails[start : start + _AT_ONCE]) for start in range(0, count, _AT_ONCE)])
+    first = everyone = np.arange(count)
+    for left, right in _proposals(hashes):
+        new = first[left] != first[right]
+        left, right = left[new], right[new]
+        alike = np.zeros(len(left), bool)
+        for start in range(0, len(left), _AT_ONCE):
+            some = slice(start, start + _AT_ONCE)
+            alike[some] = _alike(thumbnails[left[some]], thumbnails[right[some]])
+        if alike.any():
+            first = first_of_linked(count, np.r_[everyone, left[alike]], np.r_[first, right[alike]])
+    return first
+
+
+def _hashes(thumbnails: Thumbnails) -> NDArray[np.uint64]:
+    """The signs of the slowest cosine terms of each plane."""
+
+    def terms(planes: Thumbnails, side: int, waves: int) -> NDArray[np.float32]:
+        cosines = (np.cos(np.pi * np.outer(np.arange(waves), np.arange(side) + 0.5) / side) / side).astype(np.float32)
+        found = cosines @ (planes.reshape(-1, side, side) - np.float32(128.5)) @ cosines.T
+        return np.reshape(found, (len(thumbnails), -1))
+
+    both = np.hstack([terms(thumbnails[:, _PIXELS:], _COLOUR_SIDE, 5), terms(thumbnails[:, :_PIXELS], _SIDE, 12)])
+    return np.packbits(both[:, :_BITS] > _FAINTEST_TERM, axis=1).view(np.uint64)
+
+
+def _proposals(hashes: NDArray[np.uint64]) -> Iterator[tuple[Rows, Rows]]:
+    """Sorted by a random choice of bits, close hashes often lie side by side. Over many such orders they almost
+    surely do once, and the work is n log n however the hashes cluster."""
+    rng, octets = np.random.default_rng(0), hashes.view(np.uint8)
+    for _ in range(_ORDERS):
+        key = np.zeros(len(hashes), np.uint64)
+        for bit in rng.permutation(_BITS)[:64].tolist():
+            key <<= 1
+            key |= (octets[:, bit >> 3] >> (bit & 7)) & 1
+        order = np.argsort(key, kind="stable")
+        ordered, left, right = hashes[order], [], []
+        for gap in range(1, _NEIGHBOURS + 1):
+            close = np.flatnonzero(np.bitwise_count(ordered[gap:] ^ ordered[:-gap]).sum(1) <= _MOST_BITS_APART)
+            left.append(order[close])
+            right.append(order[close + gap])
+        yield np.concatenate(left), np.concatenate(right)
+
+
+def _alike(left: Thumbnails, right: Thumbnails) -> NDArray[np.bool_]:
+    """They differ by no more than resampling and compression explain: little overall, and nowhere by much."""
+    difference = np.abs(left.astype(np.float32) - right)
+    spots, tints = difference[:, :_PIXELS], difference[:, _PIXELS:]
+    allowed = np.clip(_NOISE_OF_CONTRAST * left[:, :_PIXELS].std(1, np.float32), *_NOISE_RANGE)
+    quiet = np.sqrt(np.square(spots).mean(1)) <= allowed
+    alike: NDArray[np.bool_] = quiet & (spots.max(1) <= _LARGEST_SPOT) & (tints.max(1) <= _LARGEST_TINT)
+    return alike

@@ -1,0 +1,71 @@
+"""Trees that wait on disk between two passes, with what the books need to know of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec.structs import replace
+
+from vitkit.formats.batch import Batch
+from vitkit.formats.values import Embedded, encoder
+from vitkit.runtime.faults import Remarks
+from vitkit.runtime.ledger import Original
+from vitkit.tree import Tree
+
+
+class Waiting(msgspec.Struct, array_like=True, gc=False):
+    tree: Tree
+    embedded: list[bytes | None]
+    file: str
+    row: int
+    repaired: bool
+
+
+pack = msgspec.msgpack.Encoder(enc_hook=str).encode
+_unpack = msgspec.msgpack.Decoder(Waiting).decode
+
+
+def set_down(batch: Batch, position: int) -> bytes:
+    tree = batch.trees[position]
+    images = tree.all_images() if batch.has_bytes else ()
+    embedded = [image.data if isinstance(image, Embedded) else None for image in images]
+    repaired = position in batch.remarks and _has_repair(batch.remarks[position])
+    return pack(Waiting(tree, embedded, *batch.origin.locate(position), repaired))
+
+
+def pick_up(entry: bytes) -> Waiting:
+    waiting = _unpack(entry)
+    if any(waiting.embedded):
+        embedded = iter(waiting.embedded)
+        waiting.tree.rename_images(lambda name: name if (data := next(embedded)) is None else Embedded.of(name, data))
+    return waiting
+
+
+@dataclass
+class Returned:
+    """The origin of a batch that was picked up: for each position, the entries that its tree was made from."""
+
+    leaders: dict[int, Waiting] = field(default_factory=dict)
+    entries: dict[int, list[bytes]] = field(default_factory=dict)
+
+    def add(self, batch: Batch, position: int, entry: bytes, waiting: Waiting) -> None:
+        batch.trees[position], self.leaders[position], self.entries[position] = waiting.tree, waiting, [entry]
+
+    def locate(self, position: int) -> tuple[str, int]:
+        return self.leaders[position].file, self.leaders[position].row
+
+    def originals(self, position: int) -> list[Original]:
+        """Each as the tree that it was read into, which holds all that the record did."""
+        members = map(_unpack, self.entries[position])
+        return [Original(one.file, one.row, None, encoder.encode(replace(one.tree, image_root=""))) for one in members]
+
+    def lend(self, batch: Batch) -> Iterator[Batch]:
+        """Hand the batch to a job, then book it. A record that the first pass counted as repaired counts once."""
+        yield batch
+        for position, remarks in batch.remarks.items():
+            batch.ledger.repaired -= self.leaders[position].repaired and _has_repair(remarks)
+        batch.settle()
+
+
+def _has_repair(remarks: Remarks) -> bool:
+    return any(kind.action == "repaired" for kind, _ in remarks)

@@ -1,0 +1,52 @@
+"""Looking for a benchmark in a pool."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vitkit.curation.arrays import Rows
+from vitkit.curation.leaks import Illustrated, Leaks, Matches, match
+from vitkit.curation.survey import Scrutiny
+from vitkit.jobs.pool import Intake, Pool, reference
+from vitkit.jobs.source import Source
+from vitkit.runtime.cluster import scratch_folder
+from vitkit.runtime.errors import VitkitError
+from vitkit.runtime.files import StrPath
+
+
+class Found(NamedTuple):
+    report: Leaks
+    images: Matches
+    questions: Matches
+
+
+def find_leaks(pool: Pool, rows: Rows, number: int) -> Found:
+    table, benchmark, name = pool.table, pool.reference_rows(number), ", ".join(pool.references[number].labels)
+    if not len(benchmark := table.with_images(benchmark)):
+        raise VitkitError(f"{name} names no images, so no leak of it could be found")
+
+    def illustrated(some: Rows) -> Iterator[Illustrated]:
+        for row, tree in zip(some.tolist(), table.read(some), strict=True):
+            yield row, tree, table.keys_of(row, table.alike)
+
+    owners, places = table.images(rows)
+    suspects = np.unique(rows[owners[np.isin(table.alike[places], table.alike[table.images(benchmark)[1]])]])
+    images, questions = match(illustrated(benchmark), illustrated(suspects))
+    return Found(Leaks(name, images.overlap(), questions.overlap()), images, questions)
+
+
+def find_benchmarks(
+    source: Source, against: StrPath | Sequence[StrPath], images: StrPath | None
+) -> tuple[list[Leaks], int]:
+    """The leaks, and how many of the source's records could not be compared. The source's own books are untouched."""
+    benchmarks = [
+        reference(benchmark, images, "--against-images", source.workers, source.reading)
+        for benchmark in ([against] if isinstance(against, str | os.PathLike) else against)
+    ]
+    with scratch_folder() as scratch:
+        pool = Pool([Intake(source.again())], benchmarks, scratch, None, Scrutiny.NEAR)
+        rows = pool.rows()
+        rows = rows[pool.look_at_images(rows)[rows] > 0]
+        return [find_leaks(pool, rows, number).report for number in range(len(benchmarks))], pool.ledger.rejected

@@ -1,0 +1,184 @@
+"""Several sources read once and set aside, for jobs that decide about each record by looking at all the others."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vitkit.curation.arrays import Rows, first_of_equals
+from vitkit.curation.filters import Filter
+from vitkit.curation.perceptual import THUMBNAIL_BYTES, first_alike
+from vitkit.curation.survey import Scrutiny, Surveyed, TextSurvey, survey_images
+from vitkit.curation.table import Table
+from vitkit.formats.batch import Batch
+from vitkit.formats.options import Reading
+from vitkit.jobs.books import Books, R, Work, map_parts
+from vitkit.jobs.image_probe import missing_images_advice
+from vitkit.jobs.paths import Sources, as_paths
+from vitkit.jobs.source import Source
+from vitkit.runtime.errors import DataError, VitkitError
+from vitkit.runtime.faults import Fault
+from vitkit.runtime.files import StrPath
+from vitkit.runtime.ledger import Ledger
+
+_IMAGES_A_PART = 128
+
+
+class Intake(NamedTuple):
+    source: Source
+    name: str = ""
+    filter: Filter | None = None
+    dedup_turns: bool = False
+    images_option: str = "--images"
+    """How the user would name its image folder."""
+    other_images: StrPath | None = None
+    """Where its images are, if they are not beside it."""
+
+
+def reference(
+    sources: Sources, images: StrPath | None, option: str, workers: int | None, like: Reading | None = None
+) -> Intake:
+    """A benchmark or a target: questions that need no answers, and are compared with but never written."""
+    like = like or Reading()
+    reading = Reading(images=images, allow_paths=like.allow_paths, instructions=like.instructions, needs_answers=False)
+    source = Source(as_paths(sources), reading, workers)
+    return Intake(source, images_option=option, other_images=None if images else like.images)
+
+
+class Pool(Books):
+    """Its books cover the `intakes`. A reference must be read whole, or nothing could be concluded from it."""
+
+    def __init__(
+        self,
+        intakes: Sequence[Intake],
+        references: Sequence[Intake],
+        scratch: Path,
+        rejects: Path | None,
+        scrutiny: Scrutiny,
+        seed: int = 0,
+        max_rejects: int | str = 0,
+    ) -> None:
+        super().__init__(max_rejects, intakes[0].source.workers)
+        self.begin(scratch, rejects, [path for intake in (*intakes, *references) for path in intake.source.files])
+        self.scratch, self.scrutiny = scratch, scrutiny
+        self.removals = scratch / "removals"
+        (spools := scratch / "pool").mkdir()
+        everything = [self._opened(intake, number) for number, intake in enumerate((*intakes, *references))]
+        surveyed: list[Surveyed] = []
+        sizes = []
+        with self.removals.open("wb") as removed:
+            for source, name, rules, dedup_turns, *_ in everything:
+                survey = TextSurvey(spools, len(surveyed), seed, name, rules, dedup_turns)
+                for part in source.map(survey, f"Reading {name}".strip()):
+                    removed.write(part.removed_turns)
+                    surveyed.append(part._replace(removed_turns=b""))
+                sizes.append(source.ledger.written)
+        self.table = Table(spools, surveyed)
+        self.sources = [intake.source for intake in everything[: len(intakes)]]
+        self.starts = np.cumsum([0, *sizes])
+        """The first row of each intake, and then of each reference."""
+        self.references = [intake.source for intake in everything[len(intakes) :]]
+        for source in self.sources:
+            self.absorb(source)
+        for source in self.references:
+            _refuse_rejects(source.labels, source.ledger)
+
+    def _opened(self, intake: Intake, number: int) -> Intake:
+        (scratch := self.scratch / f"intake-{number}").mkdir()
+        source = intake.source
+        source.open(scratch, None)
+        if self.scrutiny and (advice := missing_images_advice(source, intake.images_option)):
+            if not intake.other_images:
+                raise VitkitError(f"{intake.name or ', '.join(source.labels)}: {advice}")
+            elsewhere = source.again(intake.other_images)
+            return self._opened(intake._replace(source=elsewhere, other_images=None), -1 - number)
+        return intake
+
+    def rows(self, source: int | None = None) -> Rows:
+        """Of one intake, or of all."""
+        return np.arange(self.starts[len(self.sources)]) if source is None else np.arange(*self.starts[source:][:2])
+
+    def reference_rows(self, number: int) -> Rows:
+        return self.rows(len(self.sources) + number)
+
+    def look_at_images(self, rows: Rows) -> NDArray[np.uint32]:
+        """Check these records' images and the references', and give the table their keys.
+
+        Returns each record's smallest image side: 0 if it was rejected, and the largest number if it has no image.
+        """
+        table = self.table
+        sides = np.where(table.records["images"] > 0, 0, 2**32 - 1).astype(np.uint32)
+        if not self.scrutiny:
+            return np.full_like(sides, 2**32 - 1)
+        contents = []
+        with (self.scratch / "thumbnails").open("wb") as thumbnails:
+            books = [(self, rows), *((one, self.reference_rows(at)) for at, one in enumerate(self.references))]
+            for owner, some in books:
+                some = table.with_images(some)
+                # Records of one image go to one worker, which then opens it once.
+                some = some[np.argsort(first_of_equals(table.combined(some, table.identical)), kind="stable")]
+                parts = table.parts(some, most=_IMAGES_A_PART)
+                for seen in owner.map_parts(partial(survey_images, self.scrutiny), parts, "Images"):
+                    passed = np.array(seen.rows, np.int64)
+                    sides[passed], table.identical[table.images(passed)[1]] = seen.smallest_sides, seen.contents
+                    thumbnails.writelines(seen.thumbnails.values())
+                    contents.append(np.array(list(seen.thumbnails), np.uint64))
+        for source in self.references:
+            _refuse_rejects(source.labels, source.ledger)
+        if len(keys := np.concatenate(contents)):
+            self._join_copies(keys)
+        return sides
+
+    def _join_copies(self, contents: NDArray[np.uint64]) -> None:
+        """Copies take the least of their keys, which does not depend on the order that they came in."""
+        group = first_alike(np.memmap(self.scratch / "thumbnails", np.uint8, "r").reshape(-1, THUMBNAIL_BYTES))
+        least = contents.copy()
+        np.minimum.at(least, group, contents)
+        order, identical = np.argsort(contents), self.table.identical
+        places = order[np.searchsorted(contents, identical, sorter=order).clip(max=len(order) - 1)]
+        self.table.alike = np.where(contents[places] == identical, least[group[places]], identical)
+
+    def reject(self, rows: Rows, fault: Fault) -> None:
+        """For a fault that shows only later."""
+        for number, source in enumerate(self.references):
+            if np.isin(rows, self.reference_rows(number)).any():
+                raise DataError(f"{', '.join(source.labels)} cannot be read whole: {fault}")
+        list(self.map_parts(partial(_reject_all, fault), self.table.parts(rows), "Rejecting"))
+
+    def chosen(self, rows: Rows, copies: Rows | None = None) -> "Chosen":
+        return Chosen(self.table, rows, copies, self.workers)
+
+
+@dataclass
+class Chosen:
+    """Some of a pool's records, for a job to write. Their faults are in the pool's books already."""
+
+    table: Table
+    rows: Rows
+    copies: Rows | None
+    workers: int
+    turns: int = 0
+
+    def map(self, work: Work[R], stage: str) -> Iterator[R]:
+        self.turns = 0
+        for result, ledger in map_parts(work, self.table.parts(self.rows, self.copies), self.workers, stage):
+            if ledger.rejected:
+                raise VitkitError(f"an image changed after it was checked ({ledger.first_fault()}); run again")
+            self.turns += ledger.turns
+            yield result
+
+
+def _reject_all(fault: Fault, _: int, batches: Iterable[Batch]) -> None:
+    for batch in batches:
+        for position in list(batch.trees):
+            batch.reject(position, fault)
+
+
+def _refuse_rejects(labels: Sequence[str], ledger: Ledger) -> None:
+    if ledger.rejected:
+        count = f"{ledger.rejected:,} of its {ledger.read:,} records"
+        raise DataError(f"{', '.join(labels)}: {count} cannot be read, first {ledger.first_fault()}")

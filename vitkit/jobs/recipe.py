@@ -1,0 +1,170 @@
+"""A recipe, as its TOML file states it. schemas/recipe.schema.json is generated from these types."""
+
+import re
+import tomllib
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from vitkit.curation.filters import Filter, Positive
+from vitkit.formats.tree_file import refuse_newer
+from vitkit.jobs.select import Selector
+from vitkit.runtime.amounts import PERCENTAGE, Amount
+from vitkit.runtime.errors import VitkitError
+
+Percentage = Annotated[str, Meta(pattern=f"^{PERCENTAGE}$")]
+Quantity = Positive | Percentage
+Paths = Annotated[str, Meta(min_length=1)] | Annotated[list[str], Meta(min_length=1)]
+
+
+class _Table(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class SourceEntry(_Table):
+    """One source (`path`), or a list of them in LLaVA-OneVision's or InternVL's form (`list`)."""
+
+    path: Paths | None = None
+    name: Annotated[str, Meta(description="Default: the file's name.")] = ""
+    images: str | None = None
+    licence: str = ""
+    cap: Annotated[Quantity, Meta(description="The most to take: a count, or a percentage of the source.")] | None = (
+        None
+    )
+    pick: Annotated[Literal["random", "first", "last"], Meta(description="Which records a cap takes.")] = "random"
+    share: Annotated[Percentage, Meta(description="Its part of the finished training split.")] | None = None
+    repeat: Annotated[int, Meta(ge=1, le=10_000, description="Copies of each record in the training split.")] = 1
+    source_list: str | None = field(default=None, name="list")
+    folder: Annotated[str, Meta(description="Where a list's files are on this machine.")] | None = None
+    skip: Annotated[list[str], Meta(description="Names of a list's sources to leave out.")] = []
+    allow_paths: list[str] = []
+    dialect: str | None = None
+    fields: dict[str, str] = field(default_factory=dict, name="map")
+    instructions: list[str] = []
+    group_by_image: bool = False
+    follow_ups: bool = True
+    source_split: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.path is None) == (self.source_list is None):
+            raise ValueError("give either `path` or `list`")
+        if self.source_list and (self.cap or self.share or self.repeat > 1 or self.name):
+            raise ValueError("a `list` sets each source's `name`, `cap` and `repeat` itself, and takes no `share`")
+        if self.path and (self.folder or self.skip):
+            raise ValueError("`folder` and `skip` go with `list`")
+
+
+class Dedup(_Table):
+    """Remove later duplicates, and keep the first."""
+
+    conversations: Annotated[bool, Meta(description="The same text about identical images.")] = True
+    turns: Annotated[bool, Meta(description="A question and its answer, repeated within a record.")] = False
+    images: Annotated[Literal["identical", "near"], Meta(description="Keep one record for each image.")] | None = None
+
+
+class Benchmark(_Table):
+    """A benchmark to look for in the sources."""
+
+    against: Paths
+    images: str | None = None
+    remove: Literal["nothing", "questions", "images"] = "nothing"
+
+
+class Select(Selector, kw_only=True):
+    """Keep only the records nearest to a target."""
+
+    target: Paths | None = None
+    target_images: str | None = None
+
+
+class DepthTable(_Table):
+    """Draw new parents."""
+
+    dist: str = "beta"
+    resample_text_only: bool = False
+
+
+class Shard(_Table):
+    size: str = "500MB"
+    count: Annotated[Positive, Meta(description="Of the training split; it overrides `size`.")] | None = None
+
+
+class Validate(_Table):
+    """The options of `vitkit validate`."""
+
+    train_steps: Annotated[int, Meta(ge=0)] = 0
+    model: str | None = None
+    device: str = "auto"
+    max_length: Positive | None = None
+    batch_size: Positive | None = None
+    image_options: dict[str, Any] = {}
+    append_eos: bool = False
+
+
+class Push(_Table):
+    repo: Annotated[str, Meta(pattern="^[^/]+/[^/]+$")]
+    public: bool = False
+
+
+class Recipe(_Table):
+    """vitkit recipe, version 1. Paths start from the recipe's folder."""
+
+    source: Annotated[list[SourceEntry], Meta(min_length=1)]
+    version: Literal[1] = 1
+    output: str = "shards"
+    to: Literal["shards", "tree"] = "shards"
+    seed: int = 0
+    max_rejects: Annotated[int, Meta(ge=0)] | Percentage = 0
+    compare_images: Literal["near", "identical", "path"] = "near"
+    filter: Filter | None = None
+    dedup: Dedup | None = None
+    leaks: list[Benchmark] = []
+    select: Select | None = None
+    split: Annotated[dict[str, Quantity], Meta(max_length=100, description="Held-out splits, by name.")] = {}
+    depth: DepthTable | None = None
+    shard: Shard | None = None
+    validate: Validate | None = None
+    push: Push | None = None
+
+    def __post_init__(self) -> None:
+        if self.to == "tree" and (self.shard or self.validate or self.push):
+            raise ValueError('`shard`, `validate` and `push` need shards, and `to` is "tree"')
+        if "train" in self.split:
+            raise ValueError("`split.train` is what the other splits leave; remove it")
+        shares = [share_of(source) for source in self.source if source.share]
+        if not all(shares) or sum(shares) > 1 or (sum(shares) == 1) != (len(shares) == len(self.source)):
+            raise ValueError("each `share` must be above 0; they must total 100% if all sources have one, else less")
+
+
+def share_of(source: SourceEntry) -> Fraction:
+    return Amount.parse(source.share or 0, "share").number
+
+
+def load_recipe(path: Path) -> Recipe:
+    if path.suffix in (".yaml", ".yml", ".json"):
+        raise VitkitError(f'a recipe is a TOML file; to read a source list, give it [[source]] list = "{path.name}"')
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+        refuse_newer(table.get("version"), "recipe")
+        return msgspec.convert(table, Recipe)
+    except UnicodeDecodeError:
+        raise VitkitError(f"{path}: save the recipe as UTF-8") from None
+    except (ValueError, RecursionError, VitkitError) as error:
+        raise VitkitError(f"{path}: {_in_toml_terms(str(error))}") from None
+
+
+def recipe_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(Recipe)
+
+
+def _in_toml_terms(message: str) -> str:
+    problem, _, key = message.partition(" - at `$.")
+    problem = problem.replace("Object contains unknown field", "unknown key").replace(" | null", "")
+    problem = re.sub(r"`str` matching regex '.*%\$'", 'a percentage such as "5%"', problem)
+    problem = problem.replace("Object missing required field", "missing key").replace("Invalid enum", "unknown")
+    if problem == "Expected `array`, got `object`" and key in ("source`", "leaks`"):
+        problem = f"write [[{key[:-1]}]], with two brackets"
+    return f"{key[:-1]}: {problem}" if key else problem

@@ -1,0 +1,138 @@
+"""Running the parallel map on Ray."""
+
+import gc
+import logging
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+from vitkit.runtime.errors import VitkitError
+from vitkit.runtime.files import cache_folder
+from vitkit.runtime.memory import keep_freed_memory
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_on_ray: ContextVar[bool] = ContextVar("on_ray", default=False)
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # the second: loopback only
+
+
+@contextmanager
+def executor(name: str) -> Iterator[None]:
+    """Run the jobs inside the block on `local` processes, or on `ray`.
+
+    Ray is the cluster that this program has joined, or the one at RAY_ADDRESS, or else a new one on this machine.
+    """
+    if name not in ("local", "ray"):
+        raise VitkitError(f"unknown --executor {name!r}; choose from local, ray")
+    with ExitStack() as stack:
+        if name == "ray" and not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+            stack.callback(_start().shutdown)
+        stack.callback(_on_ray.reset, _on_ray.set(name == "ray"))
+        yield
+
+
+def _start() -> Any:
+    from unittest.mock import patch
+
+    if not find_spec("ray"):
+        raise VitkitError('--executor ray needs the ray extra; in your clone of vitkit, run: pip install ".[ray]"')
+    address = os.environ.get("RAY_ADDRESS") or "local"
+    with ExitStack() as stack:
+        if address == "local":
+            stack.enter_context(patch.dict(os.environ, _PRIVATE))
+            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            # Even with the dashboard and usage reports off, this process would query cloud metadata addresses.
+            stack.enter_context(patch("ray._private.node.Node.start_api_server"))
+        import ray
+
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            raise VitkitError(f"cannot use Ray at {address}: {error}") from None
+    return ray
+
+
+def on_ray() -> bool:
+    return _on_ray.get()
+
+
+def cluster_cores() -> int:
+    import ray
+
+    return max(int(ray.cluster_resources().get("CPU", 0)), 1)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """For a job that has no output folder to work in."""
+    if on_ray():
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="vitkit-", dir=cache_folder() if on_ray() else None) as folder:
+        yield Path(folder)
+
+
+def require_shared(scratch: Path, inputs: Iterable[Path]) -> None:
+    """Workers hand work on through `scratch`, so every machine must see this very folder."""
+    if not on_ray():
+        return
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    paths = [os.path.abspath(path) for path in (scratch, *inputs)]
+    look = ray.remote(num_cpus=0)(lambda: [path for path in paths if not os.path.exists(path)])
+    for node in ray.nodes():
+        if node["Alive"] and node["Resources"].get("CPU"):
+            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            if unseen := _result(look.options(scheduling_strategy=there).remote()):
+                raise VitkitError(
+                    f"the Ray node {node['NodeManagerHostname']} cannot see {unseen[0]}; the sources, the output and "
+                    "VITKIT_CACHE must be in an object store or on a file system that all nodes share"
+                )
+
+
+def on_cluster(work: Callable[[T], R], blocks: Iterable[T], in_flight: int) -> Iterator[R]:
+    """In order. Ray runs a block again if its worker dies, so work must be safe to repeat."""
+    import ray
+
+    task, shared = ray.remote(max_retries=5)(_run), ray.put(work)
+    pending: deque[Any] = deque()
+    try:
+        for block in blocks:
+            pending.append(task.remote(os.getcwd(), shared, block))
+            if len(pending) == in_flight:
+                yield _result(pending.popleft())
+        while pending:
+            yield _result(pending.popleft())
+    finally:
+        if pending and ray.is_initialized():  # none may write on after its run has cleaned up
+            for unwanted in pending:
+                ray.cancel(unwanted, force=True)
+            ray.wait(list(pending), num_returns=len(pending), timeout=30, fetch_local=False)
+
+
+def _run(folder: str, work: Any, block: Any) -> Any:
+    keep_freed_memory()
+    gc.set_threshold(200_000)
+    if os.path.isdir(folder):  # relative paths mean what they do to the caller
+        os.chdir(folder)
+    return work(block)
+
+
+def _result(task: Any) -> Any:
+    import ray
+    from ray.exceptions import RayError, RayTaskError
+
+    try:
+        return ray.get(task)
+    except RayError as error:
+        if isinstance(error, RayTaskError) and isinstance(error.cause, VitkitError | OSError):
+            raise error.cause from None
+        raise VitkitError(f"Ray could not run a task; every node needs this version of vitkit.\n{error}") from None
