@@ -38,6 +38,17 @@ def blob_id(content):
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
 
 
+def listing(hub, folder, recursive):
+    entries, prefix = {}, folder and f"{folder}/"
+    for name, content in hub.files.items():
+        child, slash, _ = name.removeprefix(prefix).partition("/")
+        if name.startswith(prefix) and slash and not recursive:
+            entries[prefix + child] = {"type": "directory", "oid": COMMIT}
+        elif name.startswith(prefix):
+            entries[name] = {"type": "file", "size": len(content), "oid": blob_id(content)}
+    return [entry | {"path": path} for path, entry in entries.items()]
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -64,10 +75,10 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply({}, 404, X_Error_Code="RepoNotFound")
         if "/revision/" in path:
             return self.reply({"id": "me/data", "sha": COMMIT, "private": hub.private})
+        if path == "/api/datasets/me/data":
+            return self.reply({"id": "me/data", "sha": COMMIT, "private": hub.private})
         if "/tree/" in path:
-            return self.reply(
-                [{"type": "file", "path": n, "size": len(c), "oid": blob_id(c)} for n, c in hub.files.items()]
-            )
+            return self.reply(listing(hub, re.sub(r".*/tree/\w+/?", "", path), "recursive=true" in self.path.lower()))
         content = hub.files.get(re.sub(r".*/resolve/\w+/", "", path))
         if content is None:
             return self.reply({}, 404, X_Error_Code="EntryNotFound")

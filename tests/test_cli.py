@@ -113,6 +113,12 @@ def test_an_export_is_replaced_until_the_user_edits_it(mixed):
     assert cli("convert", mixed, "--to", "llava").exit_code == 2
 
 
+def test_what_a_library_prints_stays_out_of_the_json(mixed, monkeypatch):
+    convert = vitkit.convert
+    monkeypatch.setattr(vitkit, "convert", lambda *given, **options: print("noise") or convert(*given, **options))
+    assert json.loads(cli("convert", mixed, "--json").stdout)["written"] == 15
+
+
 def test_progress_is_reported(mixed):
     seen = []
     with vitkit.report_progress(lambda *step: seen.append(step)):

@@ -1,12 +1,13 @@
 """Public files that cannot be redistributed. These tests skip where they are absent."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 import vitkit
-from tests.helpers import convert, kinds, write_json
+from tests.helpers import chat, convert, kinds, write_json
 from tests.test_shard import assert_stock_readers_return_everything
 
 
@@ -85,3 +86,22 @@ def test_hallusionbenchs_groups(real_data):
     assert [metrics[name] for name in ("aAcc", "qAcc", "fAcc")] == pytest.approx(
         [100 - 100 / n for n in (1129, 455, 346)]
     )
+
+
+def test_every_vqa_rad_test_image_is_in_its_training_set(real_data):
+    folder = real_data / "vqa-rad"
+    reading = vitkit.Reading(images=folder / "images")
+    (leaks,) = vitkit.inspect(folder / "trainset.json", against=folder / "testset.json", reading=reading).leaks
+    assert (leaks.images.found, leaks.images.total, leaks.questions.found) == (203, 203, 16)
+
+
+@pytest.mark.parametrize(
+    ("name", "sources"),
+    [("onevision.yaml", 91), ("single_image.yaml", 76), ("mid_stage.yaml", 13), ("internvl_1_2_finetune.json", 9)],
+)
+def test_published_source_lists(real_data, name, sources):
+    text = (real_data / "mix-recipes" / name).read_text()
+    for path in re.findall(r'(?:json_path|annotation)"?: "?([^\s"]+)', text):
+        write_json(Path(path).name, [chat("Q", "A")] * 2)
+    Path("r.toml").write_text(f'source = [{{list = "{real_data}/mix-recipes/{name}", images = "."}}]')
+    assert len(vitkit.run("r.toml").counts) == sources

@@ -125,7 +125,7 @@ vitkit.shard("llava.json", seed=1, shards=1)
 """
 
 
-@pytest.mark.parametrize("renames", range(4))
+@pytest.mark.parametrize("renames", range(6))
 def test_a_kill_leaves_the_earlier_build_and_a_rerun_completes(mixed, shards, renames):
     before = list(vitkit.open_shards(shards))
     assert process("-c", KILL_AT_RENAME, renames).returncode == -signal.SIGKILL

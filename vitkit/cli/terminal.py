@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import NoReturn, TypeVar
 
 import msgspec
@@ -50,7 +50,8 @@ def run(
     if not console.is_terminal:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        with cluster.executor(executor), _progress(console) as listener, report_progress(listener):
+        # Libraries print too, Ray among them, and stdout is for --json alone.
+        with redirect_stdout(sys.stderr), cluster.executor(executor), _progress(console) as bar, report_progress(bar):
             report = job()
     except (VitkitError, OSError) as error:
         console.print(Text("error: ", "bold red").append(safe(error, "not bold default")), soft_wrap=True)

@@ -16,9 +16,10 @@ _SIDE, _COLOUR_SIDE = 32, 8
 _PIXELS = _SIDE**2
 THUMBNAIL_BYTES = _PIXELS + 2 * _COLOUR_SIDE**2
 
-# Symmetric and grey pictures have many cosine terms at zero. A threshold there would turn their noise into bits.
-_FAINTEST_TERM = 0.2
-_BITS = 192
+# Symmetric and grey pictures have many cosine terms at zero, whose noise the first threshold keeps out of the hash.
+# Pages of one layout differ only in faint terms, which the second lets in.
+_THRESHOLDS = (0.2, 0.01)
+_BITS, _STRONG_BITS_FIRST = 192, 20
 _ORDERS, _NEIGHBOURS, _MOST_BITS_APART = 24, 6, 20
 _AT_ONCE = 4096
 # In grey levels. docs/recipes.md says what these were set on.
@@ -49,7 +50,7 @@ def first_alike(thumbnails: Thumbnails) -> Rows:
 
 
 def _hashes(thumbnails: Thumbnails) -> NDArray[np.uint64]:
-    """The signs of the slowest cosine terms of each plane."""
+    """The signs of the slowest cosine terms of each plane, under each threshold."""
 
     def terms(planes: Thumbnails, side: int, waves: int) -> NDArray[np.float32]:
         cosines = (np.cos(np.pi * np.outer(np.arange(waves), np.arange(side) + 0.5) / side) / side).astype(np.float32)
@@ -57,7 +58,7 @@ def _hashes(thumbnails: Thumbnails) -> NDArray[np.uint64]:
         return np.reshape(found, (len(thumbnails), -1))
 
     both = np.hstack([terms(thumbnails[:, _PIXELS:], _COLOUR_SIDE, 5), terms(thumbnails[:, :_PIXELS], _SIDE, 12)])
-    return np.packbits(both[:, :_BITS] > _FAINTEST_TERM, axis=1).view(np.uint64)
+    return np.packbits(np.hstack([both[:, :_BITS] > least for least in _THRESHOLDS]), axis=1).view(np.uint64)
 
 
 def _proposals(hashes: NDArray[np.uint64]) -> Iterator[tuple[Rows, Rows]]:
@@ -66,11 +67,11 @@ def _proposals(hashes: NDArray[np.uint64]) -> Iterator[tuple[Rows, Rows]]:
     rng, octets = np.random.default_rng(0), hashes.view(np.uint8)
     for _ in range(_ORDERS):
         key = np.zeros(len(hashes), np.uint64)
-        for bit in rng.permutation(_BITS)[:64].tolist():
+        for bit in (rng.permutation(_BITS)[:64] + _BITS * (np.arange(64) >= _STRONG_BITS_FIRST)).tolist():
             key <<= 1
             key |= (octets[:, bit >> 3] >> (bit & 7)) & 1
         order = np.argsort(key, kind="stable")
-        ordered, left, right = hashes[order], [], []
+        ordered, left, right = hashes[order, : _BITS // 64], [], []
         for gap in range(1, _NEIGHBOURS + 1):
             close = np.flatnonzero(np.bitwise_count(ordered[gap:] ^ ordered[:-gap]).sum(1) <= _MOST_BITS_APART)
             left.append(order[close])

@@ -20,13 +20,18 @@ _TASK = (
 )
 _EXAMPLES = {
     "What is written on the shop's sign?": "reading text",
-    "How many cows are in the field?": "counting objects",
-    "What is to the left of the sofa?": "spatial relations, object recognition",
+    "How many cows are in the field?": "counting",
+    "What is to the left of the sofa?": "locating, spatial relations",
     "Which year had the highest sales?": "reading charts, comparing values",
-    "Is there a bicycle?": "detecting whether an object is present",
-    "What material is the bowl made of?": "recognising attributes, material",
-    "Which country is this dish from?": "object recognition, outside knowledge",
+    "Is there a bicycle?": "detecting presence",
+    "What colour are the curtains?": "recognising colour",
+    "Which country is this dish from?": "outside knowledge",
+    "Is the dog bigger than the cat?": "judging size",
     "What is the woman doing?": "recognising actions",
+    "How many windows does the house have?": "counting",
+    "What material is the bowl made of?": "recognising material",
+    "Where is the clock?": "locating",
+    "What animal is this?": "naming objects",
 }
 _LONGEST_QUESTION, _LONGEST_ANSWER = 1000, 20
 """In characters, and in tokens."""

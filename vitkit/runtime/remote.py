@@ -61,7 +61,7 @@ def connected(url: str) -> Iterator[tuple[Any, str]]:
 
 def read_remote(url: str, start: int | None = None, end: int | None = None) -> bytes:
     with connected(url) as (store, path):
-        return bytes(store.cat_file(path, start, end))
+        return bytes(store.cat_file(path, start=start, end=end))
 
 
 def fetched(location: StrPath, wanted: Callable[[str], bool]) -> Path:

@@ -147,8 +147,11 @@ class Bucket:
             return [name.removeprefix(f"{top}/") for name in store.find(f"{top}/{subfolder}")]
 
     def put(self, file: Path, name: str) -> None:
-        with connected(self.url) as (store, top):
-            store.put_file(str(file), f"{top}/{name}")
+        try:
+            with connected(self.url) as (store, top):
+                store.put_file(str(file), f"{top}/{name}")
+        except FileNotFoundError as error:
+            raise VitkitError(f"cannot write to {self}: {error}") from None
         file.unlink()
 
     def move(self, name: str, to: str) -> None:

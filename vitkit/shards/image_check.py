@@ -51,8 +51,6 @@ def check_image(reference: str, root: str, remarks: Remarks) -> CheckedImage:
     name = "the data URI" if is_data_uri(reference) else reference
     file, source, size, version, content = _find(reference, root, remarks)
     with file, opened(file, name) as image:
-        if size > MAX_IMAGE_BYTES:
-            raise Fault(Kind.IMAGE_TOO_LARGE, f"{name} has {size:,} bytes")
         extension = STOCK_FORMATS.get(image.format or "")
         if extension is None:
             source = _as_png(image, name)
@@ -70,6 +68,7 @@ def check_image(reference: str, root: str, remarks: Remarks) -> CheckedImage:
 def _find(reference: str, root: str, remarks: Remarks) -> _Found:
     if isinstance(reference, Embedded) or is_data_uri(reference):
         data = reference.data if isinstance(reference, Embedded) else decode_uri(reference)
+        _refuse_large(len(data), reference[:100])
         return _in_memory(data, data)
     if is_url(reference):
         raise Fault(Kind.IMAGE_URL, reference)
@@ -88,12 +87,21 @@ def _find(reference: str, root: str, remarks: Remarks) -> _Found:
 
 def _open(path: str, reference: str) -> _Found:
     if url := origin(path):
-        return _in_memory(read_remote(url, 0, MAX_IMAGE_BYTES + 1), path)
+        with connected(url) as (store, name):
+            size = store.size(name)
+        _refuse_large(size, reference)
+        return _in_memory(read_remote(url, 0, size) if size else b"", path)
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):  # opening a pipe would hang
         raise Fault(Kind.MISSING_IMAGE, f"{reference} is not a file")
+    _refuse_large(status.st_size, reference)
     version = b"%d %d %d," % (status.st_ino, status.st_size, status.st_ctime_ns)  # `cp -p` can restore an mtime
     return _Found(open(path, "rb", buffering=4096), path, status.st_size, version)
+
+
+def _refuse_large(size: int, name: str) -> None:
+    if size > MAX_IMAGE_BYTES:
+        raise Fault(Kind.IMAGE_TOO_LARGE, f"{name} has {size:,} bytes")
 
 
 def _in_memory(data: bytes, source: str | bytes) -> _Found:

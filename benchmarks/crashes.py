@@ -1,0 +1,70 @@
+"""Kill `shard` at random moments, fill its disk, and check what each attempt leaves: python -m benchmarks.crashes"""
+
+import argparse
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import vitkit
+from benchmarks import mixture
+from benchmarks.measure import VITKIT
+
+SAMPLES = 1000
+
+
+def state(folder: Path) -> str:
+    """What readers find. It raises if the folder reads as a build but is not a whole one."""
+    if not (folder / "manifest.json").exists():
+        return "no build"
+    failed = [check.name for check in vitkit.validate(folder).checks if not check.passed]
+    if set(failed) - {"card"} or len(vitkit.open_shards(folder)) != SAMPLES:
+        raise AssertionError(f"{folder} is damaged: {failed}")
+    return f"seed {vitkit.open_shards(folder).split.settings.seed}"
+
+
+def command(source: Path, folder: Path, seed: int) -> list[str]:
+    return list(map(str, [*VITKIT, "shard", source, "-o", folder, "--shards", 40, "--seed", seed]))
+
+
+def kills(source: Path, folder: Path, count: int) -> Counter[str]:
+    started = time.perf_counter()
+    subprocess.run(command(source, folder, 0), check=True, capture_output=True)
+    whole, rng, outcomes = time.perf_counter() - started, random.Random(0), Counter[str]()
+    while outcomes["killed"] < count:
+        if (seed := outcomes["attempts"] + 1) % 3 == 0:
+            shutil.rmtree(folder)
+        before = state(folder)
+        build = subprocess.Popen(command(source, folder, seed), stderr=subprocess.DEVNULL, start_new_session=True)
+        time.sleep(rng.uniform(0.3, 1.05) * whole)  # before that, Python is still starting
+        os.killpg(build.pid, signal.SIGKILL)
+        outcomes["attempts"] += 1
+        if build.wait() == -signal.SIGKILL:
+            left = {before: "left as it was", f"seed {seed}": "left whole and new"}[state(folder)]
+            resumed = vitkit.shard(source, folder, shards=40, seed=seed).resumed
+            assert state(folder) == f"seed {seed}"
+            outcomes.update(["killed", left, *["resumed"] * bool(resumed)])
+    return outcomes
+
+
+def full_disk(source: Path, small: Path) -> str:
+    subprocess.run(command(source, small / "shards", 0), check=True, capture_output=True)
+    result = subprocess.run(command(source, small / "shards", 1), capture_output=True, text=True, check=False)
+    return f"exit {result.returncode}, {result.stderr.strip()!r}; readers find {state(small / 'shards')}"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--small-disk", type=Path, help="an empty file system of 300 MB: room for one build, not two")
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as temporary:
+        path = mixture.with_images(Path(temporary), SAMPLES)
+        print(dict(kills(path, Path(temporary, "shards"), arguments.kills)))
+        if arguments.small_disk:
+            print(full_disk(path, arguments.small_disk))
