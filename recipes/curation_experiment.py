@@ -83,7 +83,7 @@ if __name__ == "__main__":
     parser.add_argument("vqa_rad", type=Path, help="holds images/ and testset.json")
     parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
     parser.add_argument("--encoders", nargs="*", default=["google/siglip-base-patch16-224", "facebook/dinov2-small"])
-    parser.add_argument("--describers", nargs="*", default=["HuggingFaceTB/SmolLM2-1.7B-Instruct"])
+    parser.add_argument("--describers", nargs="*", default=["HuggingFaceTB/SmolLM2-360M-Instruct"])
     arguments = parser.parse_args()
     scans, photos = (sorted(top.resolve().rglob("*.jpg")) for top in (arguments.vqa_rad, arguments.photos))
     names = {row["image_name"] for row in json.loads((arguments.vqa_rad / "testset.json").read_text())}

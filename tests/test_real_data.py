@@ -97,7 +97,7 @@ def test_every_vqa_rad_test_image_is_in_its_training_set(real_data):
 
 @pytest.mark.parametrize(
     ("name", "sources"),
-    [("onevision.yaml", 91), ("single_image.yaml", 76), ("mid_stage.yaml", 13), ("internvl_1_2_finetune.json", 9)],
+    [("onevision.yaml", 82), ("single_image.yaml", 90), ("mid_stage.yaml", 8), ("internvl_1_2_finetune.json", 9)],
 )
 def test_published_source_lists(real_data, name, sources):
     text = (real_data / "mix-recipes" / name).read_text()

@@ -2,4 +2,4 @@
 
 IMAGE_ENCODER = "google/siglip-base-patch16-224"
 TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-DESCRIBER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DESCRIBER = "HuggingFaceTB/SmolLM2-360M-Instruct"
