@@ -1,32 +1,38 @@
-"""Run the data benchmarks. They need about 20 GB of disk."""
+"""Run the benchmarks, and print one table. All of them take about an hour on two cores, and 60 GB of disk."""
 
 import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import data_jobs, dialects
+from benchmarks import dialects
+from benchmarks.cases import CASES
+from benchmarks.inputs import Inputs
+from benchmarks.measure import print_header
 
-BENCHMARKS = {
-    job.__name__: job
-    for job in (
-        data_jobs.start,
-        data_jobs.convert,
-        data_jobs.shard,
-        data_jobs.read,
-        dialects.dialects,
-        dialects.scaling,
-    )
-}
+NAMES = [*CASES, "dialects", "scaling", "training", "evaluation"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; default: all")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; default: all")
 parser.add_argument("--folder", type=Path, help="keep the generated data here, and use it again")
 parser.add_argument("--runs", type=int, default=3)
+parser.add_argument("--only", default="", metavar="TEXT", help="only the inputs whose label holds this")
+parser.add_argument("--model", help="for training and evaluation; default: a random one of SmolVLM-256M's shape")
+parser.add_argument("--vqa-rad", type=Path, help="VQA-RAD's folder, for those two; default: generated data")
 arguments = parser.parse_args()
-if unknown := set(arguments.names) - set(BENCHMARKS):
+if unknown := set(arguments.names) - set(NAMES):
     parser.error(f"no benchmark is named {', '.join(unknown)}")
 with TemporaryDirectory() as temporary:
     folder = (arguments.folder or Path(temporary)).absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments.names or BENCHMARKS:
-        BENCHMARKS[name](folder, arguments.runs)
+    print_header()
+    for name in arguments.names or NAMES:
+        if name in CASES:
+            for case in CASES[name](Inputs(folder)):
+                if arguments.only in case.input:
+                    case.measure(folder, arguments.runs)
+        elif name in ("dialects", "scaling"):
+            getattr(dialects, name)(folder, arguments.runs)
+        else:
+            from benchmarks import evaluation, training  # only these need torch
+
+            (training if name == "training" else evaluation).measure(arguments.model, arguments.vqa_rad)

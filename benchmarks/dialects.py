@@ -1,4 +1,4 @@
-"""Records a second for each dialect and container, `inspect` beside `convert`, and ten times the size."""
+"""`convert` on each dialect and container, and ten times the size."""
 
 import csv
 import gzip
@@ -11,7 +11,7 @@ import pyarrow
 import pyarrow.parquet
 
 from benchmarks import mixture
-from benchmarks.measure import VITKIT, race, table
+from benchmarks.measure import VITKIT, print_row, race
 from benchmarks.mixture import Record
 
 COUNT = 100_000
@@ -114,27 +114,19 @@ def dialects(folder: Path, runs: int) -> None:
     files["flat rows, JSON Lines"] = _write(folder / "flat.jsonl", _flat(COUNT))
     files["flat rows, CSV"] = _write(folder / "flat.csv", _flat(COUNT))
     files["COCO captions"] = _coco(folder / "coco.json")
-    commands = {name: [*VITKIT, "convert", path] for name, path in files.items()}
-    base = files["LLaVA, JSON Lines"]
-    commands["LLaVA, to messages"] = [*VITKIT, "convert", base, "--to", "messages"]
-    commands["LLaVA, inspect"] = [*VITKIT, "inspect", base]
-    timings = race(commands, folder, runs)
-    reference = timings["LLaVA, JSON Lines"].seconds
-    rows = [(name, t, f"{COUNT / t.seconds:,.0f}", f"{t.seconds / reference:.2f}") for name, t in timings.items()]
-    table(f"{COUNT:,} records", ("", "median (range), private memory", "records a second", "time against LLaVA"), rows)
+    commands = {name: [path] for name, path in files.items()}
+    commands["LLaVA, to messages"] = [files["LLaVA, JSON Lines"], "--to", "messages"]
+    for name, arguments in commands.items():
+        timing = race({name: [*VITKIT, "convert", *arguments]}, arguments[:1], folder, runs)[name]
+        print_row(["convert", f"{COUNT:,}: {name}", timing, *[""] * 5])
 
 
 def scaling(folder: Path, runs: int) -> None:
-    timings = []
-    for count in (COUNT, 10 * COUNT):
-        chats = _write(folder / f"LLaVA-{count}.jsonl", mixture.records(count))
-        rows = _write(folder / f"flat-{count}.jsonl", _flat(count))
-        commands = {
-            "convert": [*VITKIT, "convert", chats],
-            "inspect": [*VITKIT, "inspect", chats],
-            "convert --group-by-image, flat rows": [*VITKIT, "convert", rows, "--group-by-image"],
-        }
-        timings.append(race(commands, folder, runs))
-    small, large = timings
-    rows = [(name, small[name], large[name], f"{large[name].seconds / small[name].seconds:.1f}×") for name in small]
-    table("ten times the size", ("", f"{COUNT:,} records", f"{10 * COUNT:,} records", "time"), rows)
+    jobs = {"convert": [], "inspect": [], "resample": ["--depth-dist", "beta"], "convert --group-by-image": []}
+    for job, options in (jobs | {"orderings": [], "select --by random": []}).items():
+        for count in (COUNT, 10 * COUNT):
+            is_flat = "group" in job or job == "orderings"
+            name, rows = ("flat", _flat(count)) if is_flat else ("LLaVA", mixture.records(count))
+            path = _write(folder / f"{name}-{count}.jsonl", rows)
+            timing = race({job: [*VITKIT, *job.split(), path, *options]}, [path], folder, 1)[job]
+            print_row([job, f"{count:,} {name} records", timing, *[""] * 5])

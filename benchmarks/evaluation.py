@@ -1,18 +1,16 @@
-"""Latin-square evaluation against a plain `generate` loop: `python -m benchmarks.evaluation`.
+"""Latin-square evaluation against a plain `generate` loop.
 
 Both sides share one loaded model and answer the same orderings, each with its own answers as history. It runs on
-CUDA where there is one. With no options it downloads nothing: a random model answers questions on drawn scenes.
+CUDA where there is one. By default it downloads nothing: a random model answers questions on drawn scenes.
 """
 
-import argparse
 import time
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import vitkit
-from benchmarks.measure import table
+from benchmarks.measure import print_row
 from benchmarks.models import benchmark_model
 from vitkit.evaluation.dialogue import Decoding, Dialogue
 from vitkit.evaluation.local import LocalModel
@@ -23,7 +21,7 @@ from vitkit.models.loading import choose_device, load_model
 from vitkit.models.template import as_messages, chat_shape
 from vitkit.runtime.images import load_image
 
-ROOM = 16
+ROOM, GROUPS = 16, 3
 
 
 def generate_loop(model, processor, ordering: Ordering) -> Ordering:
@@ -47,45 +45,25 @@ def timed(answer: Callable, orderings: list[Ordering]) -> tuple[float, dict]:
     return time.perf_counter() - started, answers
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model")
-    parser.add_argument("--data", type=Path, help="a question file, such as VQA-RAD's test set")
-    parser.add_argument("--images", type=Path)
-    parser.add_argument("--groups", type=int, default=4, help="how many images with four or more questions to take")
-    options = parser.parse_args()
+def measure(model_name: str | None, vqa_rad: Path | None) -> None:
+    data, images = (vqa_rad / "testset.json", vqa_rad / "images") if vqa_rad else (None, None)
     with TemporaryDirectory() as temporary:
         folder, device = Path(temporary), choose_device("auto")
-        name, processor = benchmark_model(options.model, folder)
+        name, processor = benchmark_model(model_name, folder)
         model = load_model(name, device).to(device)
-        source = question_source([options.data or write_scenes(folder, 50)], vitkit.Reading(images=options.images), 1)
+        source = question_source([data or write_scenes(folder, 50)], vitkit.Reading(images=images), 1)
         source.open(folder, rejects=None)
-        groups = [group for group in read_groups(source, None) if len(group.members) >= 4][: options.groups]
+        groups = [group for group in read_groups(source, None) if len(group.members) >= 4][:GROUPS]
         orderings = orderings_of(groups, "latin", MAX_GROUP)
 
         greedy, geass = (
             LocalModel(model, processor, Decoding(rule=rule, max_new_tokens=ROOM), 4) for rule in ("greedy", "geass")
         )
-        with_captions, _ = timed(geass.answer, orderings)  # it also warms the model up
-        results = {
-            "vitkit, greedy": timed(greedy.answer, orderings),
-            "vitkit, GEASS with its captions made": timed(geass.answer, orderings),
-            "generate loop": timed(lambda lines: [generate_loop(model, processor, one) for one in lines], orderings),
-        }
-    peer, expected = results["generate loop"]
-    rows = [
-        (
-            side,
-            f"{seconds:.1f}",
-            f"{peer / seconds:.1f}×",
-            f"{sum(answers[k] == expected[k] for k in expected)} of {len(expected)}",
-        )
-        for side, (seconds, answers) in results.items()
-    ]
-    rows.append(("vitkit, GEASS and captioning", f"{with_captions:.1f}", f"{peer / with_captions:.1f}×", ""))
-    sizes = dict(Counter(len(group.members) for group in groups))
-    table(f"Latin squares; groups by size: {sizes}", ("", "seconds", "speed", "answers equal to the loop's"), rows)
-
-
-if __name__ == "__main__":
-    main()
+        timed(geass.answer, orderings)  # it makes the captions, and warms the model up
+        ours, answers = timed(greedy.answer, orderings)
+        with_geass, _ = timed(geass.answer, orderings)
+        peer, expected = timed(lambda lines: [generate_loop(model, processor, one) for one in lines], orderings)
+    equal = sum(answers[key] == expected[key] for key in expected)
+    label = f"Latin squares: {len(expected)} answers, {equal} equal to the loop's"
+    print_row(["eval", label, "", f"{ours:.1f} s", f"generate loop, {peer:.1f} s", f"{peer / ours:.1f}×", "", ""])
+    print_row(["eval --decode geass", "the same, captioning aside", "", f"{with_geass:.1f} s", *[""] * 4])

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 VITKIT = [sys.executable, "-m", "vitkit"]
 PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
+HEADER = ("Job", "Input", "Command", "Library", "Fastest peer", "Speed", "Slower peers", "Floor")
 
 
 class Timing(NamedTuple):
@@ -23,50 +24,71 @@ class Timing(NamedTuple):
     """The peak private memory of the largest process."""
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s ({self.fastest:.2f}-{self.slowest:.2f}), {self.megabytes:,.0f} MB"
+        spread = f" ({seconds(self.fastest)}-{seconds(self.slowest)})" if self.slowest > self.fastest else ""
+        return f"{seconds(self.seconds)} s{spread}, {self.megabytes:,.0f} MB"
 
 
-def race(commands: dict[str, list[object]], folder: Path, runs: int) -> dict[str, Timing]:
-    """Median times. Each command starts in an empty folder, with earlier writes flushed, and the page cache warm."""
+def seconds(value: float) -> str:
+    return f"{value:.{2 if value < 1 else 1 if value < 100 else 0}f}"
+
+
+def race(
+    commands: dict[str, list[object]],
+    inputs: Sequence[Path],
+    folder: Path,
+    runs: int,
+    peers: Iterable[str] = (),
+    *,
+    cold: bool = False,
+) -> dict[str, Timing]:
+    """Median times. Each command starts in an empty folder, with earlier writes flushed.
+
+    A peer that takes over twice as long as another runs only once.
+    """
     results: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
-    for _ in range(runs):
+    files = [file for top in inputs for file in (top, *top.rglob("*")) if file.is_file()]
+    for run in range(runs):
         for name, command in commands.items():
+            if run and name in peers and results[name][0][0] > 2 * min(results[peer][0][0] for peer in peers):
+                continue
             work = folder / "work"
             shutil.rmtree(work, ignore_errors=True)
             work.mkdir()
             os.sync()
-            _warm(command)
+            for file in files:
+                _set_cache(file, cold=cold)
             results[name].append(_run(command, work))
     shutil.rmtree(folder / "work")
     timings = {}
     for name, pairs in results.items():
-        seconds, megabytes = zip(*pairs, strict=True)
-        timings[name] = Timing(median(seconds), min(seconds), max(seconds), max(megabytes))
+        times, megabytes = zip(*pairs, strict=True)
+        timings[name] = Timing(median(times), min(times), max(times), max(megabytes))
     return timings
 
 
-def _warm(command: list[object]) -> None:
-    """Read a command's inputs: some machines drop idle pages from the cache within a minute."""
-    for path in (part for part in command if isinstance(part, Path)):
-        top = path.parent if path.name == "llava.json" else path
-        for file in [top] if top.is_file() else filter(Path.is_file, top.rglob("*")):
-            with file.open("rb") as source, open(os.devnull, "wb") as sink:
-                shutil.copyfileobj(source, sink)
+def _set_cache(path: Path, *, cold: bool) -> None:
+    """Warm files are read again each time: some machines drop idle pages from the cache within a minute."""
+    with path.open("rb", buffering=0) as file:
+        if cold:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        while not cold and file.read(1 << 18):
+            pass
 
 
 def _run(command: list[object], work: Path) -> tuple[float, float]:
+    environment = os.environ | {"VITKIT_CACHE": str(work / "cache"), "HF_DATASETS_CACHE": str(work / "cache")}
     peak, started = 0.0, time.perf_counter()
     with (work / "log").open("w") as log:
-        process = subprocess.Popen(list(map(str, command)), cwd=work, stdout=log, stderr=log)
+        process = subprocess.Popen(list(map(str, command)), cwd=work, stdout=log, stderr=log, env=environment)
         polls = 0
         while process.poll() is None:
             if (polls := polls + 1) % 10 == 0:
                 peak = max(peak, _private_megabytes(process.pid))
             time.sleep(0.005)
-    seconds = time.perf_counter() - started
+    elapsed = time.perf_counter() - started
     if process.returncode:
         sys.exit(f"{command} failed:\n{(work / 'log').read_text()[-2000:]}")
-    return seconds, peak
+    return elapsed, peak
 
 
 def _private_megabytes(pid: int) -> float:
@@ -77,13 +99,11 @@ def _private_megabytes(pid: int) -> float:
     return 0
 
 
-def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    header = list(header)
-    print(f"\n## {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+def print_row(cells: Iterable[object]) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def versus(title: str, timings: dict[str, Timing], peer: str) -> None:
-    rows = [(name, timing, f"{timings[peer].seconds / timing.seconds:.1f}×") for name, timing in timings.items()]
-    table(title, ("", "median (range), private memory", f"speed against {peer}"), rows)
+def print_header(header: Sequence[str] = HEADER) -> None:
+    print()
+    print_row(header)
+    print_row(["---"] * len(header))

@@ -1,11 +1,10 @@
-"""Training speed on trees, against ordinary padded batches: `python -m benchmarks.training`.
+"""Training speed on trees, against ordinary padded batches.
 
 Every side has the same model, LoRA adapters, optimizer and conversations in a step, and its time includes decoding
-images and collating. It runs on CUDA where there is one. With no options it downloads nothing: it uses a randomly
+images and collating. It runs on CUDA where there is one. By default it downloads nothing: it uses a randomly
 initialised model of SmolVLM-256M's shape, and generated conversations.
 """
 
-import argparse
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,12 +14,14 @@ import torch
 
 import vitkit
 from benchmarks import mixture
-from benchmarks.measure import table
+from benchmarks.measure import print_row
 from benchmarks.models import benchmark_model
 from vitkit.models.loading import choose_device, load_with_lora
 from vitkit.models.template import Exchange, as_messages, chat_shape
 from vitkit.runtime.images import load_image
 from vitkit.training.scoring import autocast
+
+STEPS, CONVERSATIONS_A_STEP = 3, 4
 
 
 def padded(processor, samples: Sequence[vitkit.Sample], *, one_turn_each: bool) -> dict:
@@ -48,7 +49,7 @@ def padded(processor, samples: Sequence[vitkit.Sample], *, one_turn_each: bool) 
 def race(title: str, model, sides: dict[str, Callable], steps: list[list[vitkit.Sample]]) -> None:
     optimizer = torch.optim.AdamW([parameter for parameter in model.parameters() if parameter.requires_grad], 1e-5)
 
-    def step(collate: Callable, samples: list[vitkit.Sample]) -> tuple[float, int, int]:
+    def step(collate: Callable, samples: list[vitkit.Sample]) -> tuple[float, int]:
         started = time.perf_counter()
         batch = collate(samples).to(model.device)
         with autocast(model):
@@ -57,60 +58,41 @@ def race(title: str, model, sides: dict[str, Callable], steps: list[list[vitkit.
         optimizer.step()
         optimizer.zero_grad()
         loss.item()  # waits for the GPU
-        return time.perf_counter() - started, int((batch["labels"] != -100).sum()), batch["input_ids"].numel()
+        return time.perf_counter() - started, int((batch["labels"] != -100).sum())
 
     model.train()
     step(next(iter(sides.values())), steps[0][:1])
     results = [[step(collate, samples) for collate in sides.values()] for samples in steps]
     totals = [[sum(column) for column in zip(*side, strict=True)] for side in zip(*results, strict=True)]
-    peer_seconds, peer_answers, _ = totals[-1]
-    rows = [
-        (
-            name,
-            f"{seconds:.1f}",
-            tokens,
-            answers,
-            f"{answers / seconds:.1f}",
-            f"{answers / seconds / (peer_answers / peer_seconds):.2f}×",
-        )
-        for name, (seconds, answers, tokens) in zip(sides, totals, strict=True)
-    ]
-    table(title, ("", "seconds", "tokens with padding", "answer tokens", "answer tokens a second", "ratio"), rows)
+    *ours, (peer, peer_speed) = ((name, answers / spent) for name, (spent, answers) in zip(sides, totals, strict=True))
+    for name, speed in ours:
+        cells = f"{speed:.1f} answer tokens/s", f"{peer}, {peer_speed:.1f}/s", f"{speed / peer_speed:.1f}×"
+        print_row([f"train: {name}", title, "", *cells, "", ""])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="an Idefics3 model, such as HuggingFaceTB/SmolVLM-256M-Instruct")
-    parser.add_argument("--data", help="conversations about images, such as VQA-RAD in LLaVA's format")
-    parser.add_argument("--steps", type=int, default=3)
-    parser.add_argument("--batch-size", type=int, default=8, help="conversations in a step of mixed lengths")
-    options = parser.parse_args()
+def measure(model_name: str | None, vqa_rad: Path | None) -> None:
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        name, processor = benchmark_model(options.model, folder)
+        name, processor = benchmark_model(model_name, folder)
         model = load_with_lora(name, choose_device("auto"), seed=0)
         collator = vitkit.TreeCollator(processor, model)
         lean = vitkit.TreeCollator(processor, model, answer_logits_only=True)
 
         generated = mixture.with_images(folder, 600, text_only=True)
-        vitkit.shard(options.data or generated, folder / "visual", depth_dist="beta")
+        vitkit.shard(vqa_rad / "llava.json" if vqa_rad else generated, folder / "visual", depth_dist="beta")
         visual = [sample for sample in vitkit.open_shards(folder / "visual") if sample.images]
         sides = {
-            "trees (beta)": collator,
+            "TreeCollator, beta": collator,
             "one sample a turn": lambda samples: padded(processor, samples, one_turn_each=True),
         }
-        race("against single-turn training", model, sides, [[sample] for sample in visual[: 2 * options.steps]])
+        race(f"{2 * STEPS} conversations about images", model, sides, [[sample] for sample in visual[: 2 * STEPS]])
 
         vitkit.shard(generated, folder / "mixed")
-        mixed, size = vitkit.open_shards(folder / "mixed"), options.batch_size
+        mixed, size = vitkit.open_shards(folder / "mixed"), CONVERSATIONS_A_STEP
         sides = {
-            "packed trees (multi)": collator,
-            "the same, answer_logits_only": lean,
+            "TreeCollator, multi": collator,
+            "TreeCollator, answer_logits_only": lean,
             "padded conversations": lambda samples: padded(processor, samples, one_turn_each=False),
         }
-        steps = [mixed[step * size : (step + 1) * size] for step in range(options.steps)]
-        race("conversations of mixed length", model, sides, steps)
-
-
-if __name__ == "__main__":
-    main()
+        steps = [mixed[step * size : (step + 1) * size] for step in range(STEPS)]
+        race(f"{STEPS * size} conversations of mixed length", model, sides, steps)

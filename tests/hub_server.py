@@ -21,6 +21,7 @@ class Hub(ThreadingHTTPServer):
         self.commits, self.requests = [], []
         self.failing_commit = None
         self.ranges = True
+        self.forgets = False  # for benchmarks, so that every push sends everything
         self.bytes_served = 0
 
 
@@ -125,4 +126,6 @@ class Handler(BaseHTTPRequestHandler):
             else:
                 hub.files[value["path"]] = hub.blobs[value["oid"]] if "oid" in value else b64decode(value["content"])
         hub.commits.append([line["value"]["path"] for line in lines])
+        if hub.forgets:
+            hub.files, hub.blobs = {}, {}
         return self.reply({"commitUrl": f"{hub.url}/datasets/me/data/commit/{COMMIT}", "commitOid": COMMIT})

@@ -52,7 +52,7 @@ def pool():
 
 @pytest.fixture
 def by_endpoint(endpoint):
-    endpoint.answer = lambda chat: "Skills: counting" if "How many" in chat[-1]["content"] else "colour\nAnd so on"
+    endpoint.answer = lambda chat: "It asks for counting" if "How many" in chat[-1]["content"] else "colour\nAnd so on"
     return {"describer": "served", "endpoint": endpoint.url}
 
 
@@ -137,9 +137,9 @@ def test_the_describers_shared_prompt_gives_what_each_prompt_gives_alone(monkeyp
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # in bf16, rounding could flip a token
     questions = ["How many cups?", "What is the colour of the tall vase that stands by the window?"]
     chat = transformers.pipeline("text-generation", SMOL_LM, dtype=torch.float32, device="cpu")
-    prompts = [[*describer._chat(question), {"role": "assistant", "content": "Skills:"}] for question in questions]
+    prompts = [[*describer._chat(question), {"role": "assistant", "content": "It asks for"}] for question in questions]
     alone = [chat(prompt, max_new_tokens=20, do_sample=False)[0]["generated_text"][-1]["content"] for prompt in prompts]
-    assert [f"Skills: {text}" for text in describer.Describer(SMOL_LM, None, CPU).describe(questions)] == alone
+    assert [f"It asks for {text}" for text in describer.Describer(SMOL_LM, None, CPU).describe(questions)] == alone
 
 
 @pytest.mark.download

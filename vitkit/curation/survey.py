@@ -18,7 +18,7 @@ from vitkit.formats.batch import Batch
 from vitkit.formats.values import Embedded
 from vitkit.formats.waiting import set_down
 from vitkit.runtime.faults import Remarks
-from vitkit.runtime.images import content_key
+from vitkit.runtime.files import content_key
 from vitkit.runtime.spool import Spool
 from vitkit.shards.image_check import check_image
 from vitkit.tree import Tree

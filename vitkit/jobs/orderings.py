@@ -11,6 +11,7 @@ from vitkit.jobs.outputs import REJECTS_SUFFIX, is_export, publish_export
 from vitkit.jobs.paths import Sources, as_paths, default_name
 from vitkit.jobs.question_files import question_source, read_groups
 from vitkit.runtime.files import StrPath, refuse_clash, staging
+from vitkit.runtime.memory import seldom_collecting
 from vitkit.runtime.remote import stored_root
 
 
@@ -25,6 +26,7 @@ class OrderingsReport(DataReport, kw_only=True):
     """Questions that stay behind one that they depend on."""
 
 
+@seldom_collecting()
 def orderings(
     sources: Sources = None,
     output: StrPath | None = None,

@@ -26,8 +26,10 @@ from vitkit.jobs.question_files import question_source, read_groups, refuse_reje
 from vitkit.jobs.scoring import AnswerSet, ScoreReport, Scoring
 from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.files import StrPath
+from vitkit.runtime.memory import seldom_collecting
 
 
+@seldom_collecting()
 def score(
     answers: StrPath | Sequence[StrPath],
     *,

@@ -14,24 +14,27 @@ from vitkit.runtime.cache import Cache
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.parallel import map_requests
 
+# Asked for skills alone, a small model latches on to the question's nouns. The kind of answer steadies it.
 _TASK = (
     "You are given a question about an image that you cannot see. Do not answer it. "
-    "Name the visual skills that answering it needs, in a few words, without naming the things that it asks about."
+    "Say what kind of answer it asks for. Then name the visual skills that answering it needs, in a few words, "
+    "without naming the things that it asks about."
 )
+_OPENING = "It asks for"
 _EXAMPLES = {
-    "What is written on the shop's sign?": "reading text",
-    "How many cows are in the field?": "counting",
-    "What is to the left of the sofa?": "locating, spatial relations",
-    "Which year had the highest sales?": "reading charts, comparing values",
-    "Is there a bicycle?": "detecting presence",
-    "What colour are the curtains?": "recognising colour",
-    "Which country is this dish from?": "outside knowledge",
-    "Is the dog bigger than the cat?": "judging size",
-    "What is the woman doing?": "recognising actions",
-    "How many windows does the house have?": "counting",
-    "What material is the bowl made of?": "recognising material",
-    "Where is the clock?": "locating",
-    "What animal is this?": "naming objects",
+    "What is written on the shop's sign?": "some words. Skills: reading text",
+    "How many cows are in the field?": "a number. Skills: counting",
+    "What is to the left of the sofa?": "a thing. Skills: spatial relations",
+    "Which year had the highest sales?": "a label. Skills: reading charts, comparing values",
+    "Is there a bicycle?": "yes or no. Skills: detecting presence",
+    "What colour are the curtains?": "a colour. Skills: recognising colour",
+    "Which country is this dish from?": "a name. Skills: outside knowledge",
+    "Is the dog bigger than the cat?": "a size. Skills: judging size",
+    "What is the woman doing?": "an action. Skills: recognising actions",
+    "How many windows does the house have?": "a number. Skills: counting",
+    "What material is the bowl made of?": "a material. Skills: recognising material",
+    "Where is the clock?": "a place. Skills: locating",
+    "What animal is this?": "a name. Skills: naming objects",
 }
 _LONGEST_QUESTION, _LONGEST_ANSWER = 1000, 20
 """In characters, and in tokens."""
@@ -41,7 +44,7 @@ _SLOT = "\ue000"
 def _chat(question: str) -> list[dict[str, Any]]:
     turns = [("system", _TASK)]
     for asked, skills in _EXAMPLES.items():
-        turns += [("user", f"Question: {asked}"), ("assistant", f"Skills: {skills}")]
+        turns += [("user", f"Question: {asked}"), ("assistant", f"{_OPENING} {skills}")]
     return [{"role": role, "content": text} for role, text in (*turns, ("user", f"Question: {question}"))]
 
 
@@ -53,7 +56,7 @@ class Describer:
     def describe(self, questions: Sequence[str]) -> list[str]:
         def make(positions: list[int]) -> list[bytes]:
             replies = self._complete([shortened[position] for position in positions])
-            return [reply.strip().removeprefix("Skills:").strip().partition("\n")[0].encode() for reply in replies]
+            return [reply.strip().removeprefix(_OPENING).strip().partition("\n")[0].encode() for reply in replies]
 
         # A long question usually ends with what it asks.
         shortened = [question[-_LONGEST_QUESTION:] for question in questions]
@@ -86,7 +89,7 @@ class _Local:
             _chat(_SLOT), tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
         before, after = str(prompt).split(f" {_SLOT}")
-        self._before, self._after = self._tokenizer([before, f"{after}Skills:"], add_special_tokens=False).input_ids
+        self._before, self._after = self._tokenizer([before, f"{after}{_OPENING}"], add_special_tokens=False).input_ids
         self._shared: Any = None
 
     @torch.inference_mode()

@@ -1,6 +1,5 @@
 """Running the parallel map on Ray."""
 
-import gc
 import logging
 import os
 import sys
@@ -120,7 +119,6 @@ def on_cluster(work: Callable[[T], R], blocks: Iterable[T], in_flight: int) -> I
 
 def _run(folder: str, work: Any, block: Any) -> Any:
     keep_freed_memory()
-    gc.set_threshold(200_000)
     if os.path.isdir(folder):  # relative paths mean what they do to the caller
         os.chdir(folder)
     return work(block)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from xxhash import xxh3_128
+from xxhash import xxh3_64_intdigest, xxh3_128
 
 from vitkit.runtime.errors import VitkitError
 
@@ -79,6 +79,11 @@ def read_span(path: StrPath, start: int, size: int) -> bytes:
     with open(path, "rb") as file:
         file.seek(start)
         return file.read(size)
+
+
+def content_key(data: bytes) -> int:
+    """Equal for identical files."""
+    return xxh3_64_intdigest(data)
 
 
 def checksum(path: Path) -> str:

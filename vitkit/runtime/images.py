@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from PIL import Image, ImageOps, UnidentifiedImageError
-from xxhash import xxh3_64_intdigest
 
 from vitkit.runtime.faults import Fault, Kind
 from vitkit.runtime.limits import MAX_PIXELS
@@ -67,11 +66,6 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def content_key(data: bytes) -> int:
-    """Equal for images whose files are identical."""
-    return xxh3_64_intdigest(data)
 
 
 def is_blank(data: bytes, preview: Image.Image) -> bool:

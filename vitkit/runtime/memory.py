@@ -1,4 +1,8 @@
-"""A nudge to the allocator."""
+"""Nudges to the allocator and the garbage collector."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def keep_freed_memory() -> None:
@@ -8,3 +12,14 @@ def keep_freed_memory() -> None:
     the time that reading takes.
     """
     bytes(16 << 20)
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """For work that builds many objects and no cycles, in which searching for cycles can take half the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from vitkit.runtime.cluster import cluster_cores, on_cluster, on_ray
 from vitkit.runtime.errors import VitkitError
-from vitkit.runtime.memory import keep_freed_memory
+from vitkit.runtime.memory import keep_freed_memory, seldom_collecting
 from vitkit.runtime.progress import track
 
 T = TypeVar("T")
@@ -67,7 +67,8 @@ def blocks_in_flight(workers: int) -> int:
 
 
 def _each(work: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
-    return [work(block) for block in blocks]  # not `map`: a stray StopIteration would end it early, in silence
+    with seldom_collecting():
+        return [work(block) for block in blocks]  # not `map`: a stray StopIteration would end it early, in silence
 
 
 def _in_processes(work: Callable[[T], R], blocks: Sequence[T], processes: int) -> Iterator[R]:
@@ -90,9 +91,7 @@ def _in_processes(work: Callable[[T], R], blocks: Sequence[T], processes: int) -
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    # A block's objects are freed by reference counting; collecting while they are built is wasted work.
-    gc.freeze()
-    gc.set_threshold(200_000)
+    gc.freeze()  # what the parent made is not searched again
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -4,8 +4,7 @@ import json
 from functools import cache
 from pathlib import Path
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
+from jsonschema_rs import Draft202012Validator
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the folder inside the package; a checkout has it at the top.
@@ -19,5 +18,7 @@ def _validator(name: str) -> Draft202012Validator:
 
 def schema_error(name: str, value: object) -> str | None:
     """Where and how the value breaks the schema, if it does."""
-    error = best_match(_validator(name).iter_errors(value))
-    return error and f"{error.json_path}: {error.message}"
+    if _validator(name).is_valid(value):
+        return None
+    error = next(_validator(name).iter_errors(value))
+    return f"{'.'.join(map(str, ['$', *error.instance_path]))}: {error.message[:300]}"

@@ -4,20 +4,17 @@ import glob
 import io
 import os
 import stat
-from typing import BinaryIO, NamedTuple
-
-from PIL import ExifTags, Image
+from typing import NamedTuple
 
 from vitkit.formats.image_refs import IMAGE_SUFFIXES, decode_uri, is_data_uri, is_url
 from vitkit.formats.values import Embedded
 from vitkit.runtime.faults import Fault, Kind, Remarks
-from vitkit.runtime.images import STOCK_FORMATS, content_key, opened
+from vitkit.runtime.files import content_key
 from vitkit.runtime.limits import MAX_IMAGE_BYTES
 from vitkit.runtime.remote import connected, origin, read_remote
+from vitkit.shards.plain_image import plain_header
 
-_END_MARKERS = {"jpg": b"\xff\xd9", "png": b"IEND\xaeB`\x82", "gif": b"\x00;"}
 _SAME_EXTENSION = {"jpeg": "jpg", "jpe": "jpg", "jfif": "jpg", "tif": "tiff"}
-_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 
 
 class CheckedImage(NamedTuple):
@@ -40,7 +37,7 @@ class CheckedImage(NamedTuple):
 
 
 class _Found(NamedTuple):
-    file: BinaryIO
+    file: io.FileIO | io.BytesIO
     source: str | bytes
     size: int
     version: bytes
@@ -48,21 +45,21 @@ class _Found(NamedTuple):
 
 
 def check_image(reference: str, root: str, remarks: Remarks) -> CheckedImage:
-    name = "the data URI" if is_data_uri(reference) else reference
     file, source, size, version, content = _find(reference, root, remarks)
-    with file, opened(file, name) as image:
-        extension = STOCK_FORMATS.get(image.format or "")
-        if extension is None:
-            source = _as_png(image, name)
-            remarks.append((Kind.REENCODED_IMAGE, f"{name} is {image.format}"))
-            return CheckedImage(source, len(source), "png", *image.size, version, source)
-        _check_end(image, file, size, extension)
-        _note_oddities(image, name, remarks)
+    with file:
+        if not (header := plain_header(file, size)):
+            from vitkit.shards.odd_image import examine  # only now is Pillow needed
+
+            file.seek(0)
+            name = "the data URI" if is_data_uri(reference) else reference
+            header, png = examine(file, name, size, remarks)
+            if png:
+                return CheckedImage(png, len(png), *header, version, png)
     if isinstance(source, str):
         claimed = source.rpartition(".")[2].lower()
-        if _SAME_EXTENSION.get(claimed, claimed) != extension:
-            remarks.append((Kind.WRONG_EXTENSION, f"{name} is {image.format}"))
-    return CheckedImage(source, size, extension, *image.size, version, content)
+        if _SAME_EXTENSION.get(claimed, claimed) != header[0]:
+            remarks.append((Kind.WRONG_EXTENSION, f"{reference} is {header[0].upper().replace('JPG', 'JPEG')}"))
+    return CheckedImage(source, size, *header, version, content)
 
 
 def _find(reference: str, root: str, remarks: Remarks) -> _Found:
@@ -96,7 +93,7 @@ def _open(path: str, reference: str) -> _Found:
         raise Fault(Kind.MISSING_IMAGE, f"{reference} is not a file")
     _refuse_large(status.st_size, reference)
     version = b"%d %d %d," % (status.st_ino, status.st_size, status.st_ctime_ns)  # `cp -p` can restore an mtime
-    return _Found(open(path, "rb", buffering=4096), path, status.st_size, version)
+    return _Found(io.FileIO(path), path, status.st_size, version)
 
 
 def _refuse_large(size: int, name: str) -> None:
@@ -121,36 +118,6 @@ def _with_other_extension(path: str) -> str:
         candidates = (stem + suffix for suffix in suffixes)
         found = {os.stat(candidate).st_ino: candidate for candidate in candidates if os.access(candidate, os.F_OK)}
     return found.popitem()[1] if len(found) == 1 else path
-
-
-def _check_end(image: Image.Image, file: BinaryIO, size: int, extension: str) -> None:
-    """Cameras append data after the marker, and some formats have none. Only then is the image decoded."""
-    if marker := _END_MARKERS.get(extension):
-        pixels_start = file.tell()
-        file.seek(max(size - len(marker), 0))
-        if file.read(len(marker)) == marker:
-            return
-        file.seek(pixels_start)
-        if marker not in file.read():
-            raise OSError("it is cut off before its end marker")
-    elif extension == "webp":  # opening it has checked the length that its header declares
-        return
-    image.load()
-
-
-def _note_oddities(image: Image.Image, name: str, remarks: Remarks) -> None:
-    if image.mode not in ("RGB", "L"):
-        remarks.append((Kind.UNUSUAL_COLOUR, f"{name} is {image.mode}"))
-    if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9):
-        remarks.append((Kind.ROTATED_IMAGE, name))
-
-
-def _as_png(image: Image.Image, name: str) -> bytes:
-    if image.mode not in _PNG_MODES or getattr(image, "n_frames", 1) > 1:
-        raise Fault(Kind.BROKEN_IMAGE, f"{name} is {image.format} that PNG cannot hold; convert it")
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG", exif=image.getexif())
-    return buffer.getvalue()
 
 
 def suggest_root(reference: str, root: str) -> str | None:

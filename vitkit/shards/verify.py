@@ -1,12 +1,14 @@
 """Integrity: is every byte as it was written, and does every sample come back from a reader that is not ours?"""
 
 import json
+import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from webdataset import WebDataset
 from xxhash import xxh3_64_intdigest
 
 from vitkit.formats.boxes import find_box
@@ -85,6 +87,7 @@ def _verify_split(
     if found != split.counts:
         problems["counts"].append(f"{shards.name}: found {found}, but the manifest lists {split.counts}")
 
+    _stock_reader()  # once, before the workers fork
     stock = map_blocks(_stock_read, [folder / path for path in listed], workers, "Stock reader")
     for shard, (count, theirs, error) in zip(split.shards, stock, strict=True):
         fingerprint ^= theirs
@@ -134,13 +137,26 @@ def _checked_tree(members: dict[str, bytes], declared: list[str]) -> Tree:
     return tree
 
 
+@cache
+def _stock_reader() -> Any:
+    """webdataset imports torch if it can, which takes seconds and changes no byte that it reads."""
+    if "torch" in sys.modules:
+        return import_module("webdataset").WebDataset
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        return import_module("webdataset").WebDataset
+    finally:  # whoever imports it next gets it with torch
+        for name in [name for name in sys.modules if name.partition(".")[0] in ("torch", "webdataset")]:
+            del sys.modules[name]
+
+
 def _stock_read(path: Path) -> tuple[int, int, str]:
     """How many samples the stock reader returns, their fingerprint, and its error if it has one."""
     count = fingerprint = 0
     try:
         with path.open("rb") as file:
             # By descriptor: webdataset parses a path as a URL, so a "#" in a folder's name would break it.
-            reader = WebDataset(
+            reader = _stock_reader()(
                 [f"/dev/fd/{file.fileno()}"], shardshuffle=False, nodesplitter=None, workersplitter=None
             )
             for sample in reader:
