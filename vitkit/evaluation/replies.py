@@ -45,7 +45,10 @@ class Answered:
 
 
 def first_of(row: Record, *keys: str) -> str:
-    return next((text for key in keys if (text := as_text(row.get(key), key))), "")
+    for key in keys:
+        if key in row and (text := as_text(row[key], key)):
+            return text
+    return ""
 
 
 def refuse_mismatch(
@@ -61,6 +64,8 @@ def refuse_mismatch(
 
 def same_question(one: str, other: str) -> bool:
     """Whether one holds the other's words. Harnesses add options and hints, and swap the format line."""
+    if not one or not other or one == other:
+        return True
     shorter, longer = sorted((_words(one), _words(other)), key=len)
     return shorter in longer
 

@@ -121,7 +121,8 @@ def _place_images(draft: Draft, remarks: Remarks) -> None:
     texts = draft.texts
     tagged = "\0".join([text for text in texts if "<" in text])  # one character is far quicker to find than a word
     placeholders = tagged.count(PLACEHOLDER)
-    if placeholders != len(draft.images) or "</img>" in tagged or "<|vision_start|>" in tagged:
+    is_bare = not tagged and "[" not in "".join(texts)  # as most rows with one question are
+    if not is_bare and (placeholders != len(draft.images) or "</img>" in tagged or "<|vision_start|>" in tagged):
         _take_img_tags(draft)
         _respell_placeholders(draft, remarks)
         placeholders = "\0".join(texts).count(PLACEHOLDER)
@@ -133,7 +134,7 @@ def _place_images(draft: Draft, remarks: Remarks) -> None:
     if PLACEHOLDER in draft.system:
         raise Fault(Kind.UNSUPPORTED_CONTENT, "the system prompt holds an image; move it to the first question")
 
-    on_root = _lift_to_root(draft)
+    on_root = _lift_to_root(draft) if placeholders else 0
     if on_root == placeholders:
         if on_root < len(images):
             if draft.has_placeholders:

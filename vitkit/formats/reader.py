@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -27,6 +28,8 @@ from vitkit.runtime.files import as_url
 from vitkit.runtime.ledger import Ledger, Original
 from vitkit.runtime.remote import stand_in
 from vitkit.tree import ROOT, VERSION, Tree
+
+_turns, _user = attrgetter("turns"), attrgetter("user")
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ class _Reader:
 
     def fill(self, batch: Batch, rows: Rows) -> None:
         remarks: Remarks = []
+        images: list[str] = []
         self.stored.clear()
         label, name, trees = self.file.label, self.file.name, batch.trees
         detecting = not (self.reading.dialect or self.reading.fields)
@@ -91,10 +95,12 @@ class _Reader:
             if type(record) is PlainRecord:
                 if detecting and (tree := read_plain(record, uid, source, self.image_root, self.instructions)):
                     trees[position] = tree
+                    images += tree.images
                     continue
                 record = msgspec.to_builtins(record)
             try:
                 trees[position] = self._read(record, uid, source, remarks)
+                images += trees[position].all_images()
                 if remarks:
                     batch.remarks[position] = remarks.copy()
             except Fault as fault:
@@ -102,7 +108,7 @@ class _Reader:
             except RecursionError:
                 batch.reject(position, Fault(Kind.NESTED_TOO_DEEP))
             remarks.clear()
-        if may_need_settling([image for tree in batch.trees.values() for image in tree.all_images()]):
+        if may_need_settling(images):
             batch.apply(self._settle_images)
 
     def _read(self, record: Any, uid: str, source: str, remarks: Remarks) -> Tree:
@@ -155,21 +161,20 @@ def examine(batch: Batch, reading: Reading, stored: Collection[str] = ()) -> Non
 
     The rule passes over `stored` trees, so a pin that a user removed from a tree file stays removed.
     """
-    later = [turn for tree in batch.trees.values() for turn in tree.turns if turn.follows != ROOT]
+    chats = {position: tree for position, tree in batch.trees.items() if len(tree.turns) > 1}
+    turns = list(chain.from_iterable(map(_turns, chats.values())))
     if not reading.follow_ups:
-        for turn in later:
+        for turn in turns:
             turn.pinned = "" if turn.pinned == "wording" else turn.pinned
     else:
-        unstored = (tree for tree in batch.trees.values() if tree.uid not in stored)
-        fresh = [turn for tree in unstored for turn in tree.turns if turn.follows != ROOT] if stored else later
-        for turn in map(fresh.__getitem__, find_follow_ups([turn.user for turn in fresh])):
-            if not turn.pinned and f'"{FOLLOW_UP_KEY}":' not in turn.meta:  # the source has its say
+        fresh = [turn for tree in chats.values() if tree.uid not in stored for turn in tree.turns] if stored else turns
+        for turn in map(fresh.__getitem__, find_follow_ups(list(map(_user, fresh)))):
+            if turn.follows != ROOT and not turn.pinned and f'"{FOLLOW_UP_KEY}":' not in turn.meta:  # the source's say
                 turn.pinned = "wording"
-    pinned = any(map(attrgetter("pinned"), later))
-    for position, tree in batch.trees.items():
-        turns = tree.turns
-        repeats = len(turns) > 1 and tree.images and len({turn.user for turn in turns}) < len(turns)
+    pinned = any(map(attrgetter("pinned"), turns))
+    for position, tree in chats.items():
+        repeats = tree.images and len(set(map(_user, tree.turns))) < len(tree.turns)
         if repeats or pinned:
-            remarks = [(Kind.FOLLOW_UP, turn.user) for turn in turns if turn.pinned and turn.follows != ROOT]
+            remarks = [(Kind.FOLLOW_UP, turn.user) for turn in tree.turns if turn.pinned and turn.follows != ROOT]
             if remarks := remarks + (conflicts(tree) if repeats else []):
                 batch.remarks.setdefault(position, []).extend(remarks)

@@ -1,5 +1,6 @@
 """orderings: balanced Latin squares over any question file, for any harness to answer."""
 
+from functools import cache, partial
 from pathlib import Path
 
 from vitkit.evaluation.orderings import MAX_GROUP, orderings_of
@@ -44,8 +45,9 @@ def orderings(
         source.open(stage, output.with_name(output.stem + REJECTS_SUFFIX))
         unpacker = Unpacker(stage / "images", output.with_name(f"{output.stem}.images"))
         groups = read_groups(source, unpacker)
+        stored = cache(partial(stored_root, folder=str(output.parent)))
         for group in groups:
-            group.image_root = stored_root(group.image_root, str(output.parent))
+            group.image_root = stored(group.image_root)
         lines = orderings_of(groups, "latin", max_group)
         if lines:
             with (stage / "output").open("wb") as file:

@@ -115,7 +115,8 @@ class Scoring:
         baseline: dict[str, Draws] = {}
         stabilities: list[Stability] = []
         for answers in sets:
-            _pair_with(first, answers)
+            if answers is not first:
+                _pair_with(first, answers)
             rates, stable = measure(answers.answered, self.benchmark, self.judge, answers.protocol, by)
             names = sorted(rates, key=lambda name: (name != report.headline, *_natural(name)))
             differences = {name: Estimate.of(rates[name] - baseline[name]) for name in names if name in baseline}

@@ -130,9 +130,8 @@ def match_answers(
 def _contradicts(row: Record, item: Item) -> bool:
     """Whether an answer's own copy of the question or the image's name is another one's."""
     names = [image for image in (row.get("image"), item.image) if type(image) is str and image]
-    return len({PurePath(name).stem for name in names}) > 1 or not same_question(
-        first_of(row, "prompt", "question"), item.wording
-    )
+    is_other_image = len(names) > 1 and PurePath(names[0]).stem != PurePath(names[1]).stem
+    return is_other_image or not same_question(first_of(row, "prompt", "question"), item.wording)
 
 
 def missing_from(benchmark: Benchmark, items: Sequence[Item], answered: set[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from vitkit.evaluation.benchmarks.base import Benchmark, Grade
 from vitkit.evaluation.benchmarks.normalising import ARTICLES, NUMBERS
@@ -28,6 +29,7 @@ class ExactMatch(Accuracy):
         return Grade(ratios["exact_match"][0], ratios)
 
 
+@lru_cache(maxsize=1 << 16)
 def _normal(answer: str) -> str:
     """Gentler than VQA's rule, which erases the option "A" as an article, and equates "<5" with ">5"."""
     text = _JOINING.sub(" ", unicodedata.normalize("NFKC", answer).lower())
