@@ -152,8 +152,18 @@ def read_litdata(folder: Path) -> None:
 def read_energon(folder: Path) -> None:
     from megatron import energon
 
+    @energon.stateless
+    def cook(crude: dict) -> energon.TextSample:
+        return energon.TextSample(**energon.basic_sample_keys(crude), text=crude["json"])
+
+    class Encoder(energon.TaskEncoder):
+        cookers, decoder = (energon.Cooker(cook),), None
+
     one = energon.WorkerConfig(rank=0, world_size=1, num_workers=0)
-    for _ in energon.get_dataset_from_config(folder, split_part="train", worker_config=one, decoder=None).build():
+    samples = energon.get_val_dataset(
+        folder, split_part="train", worker_config=one, batch_size=None, task_encoder=Encoder()
+    )
+    for _ in energon.get_loader(samples):
         pass
 
 
@@ -303,8 +313,10 @@ def nothing(_: Path) -> None:
 
 def _without_torch(name: str):
     # These import torch wherever it is installed. The second or two that takes is not held against them.
-    sys.modules["torch"] = None
-    return __import__(name)
+    os.environ["USE_TORCH"], sys.modules["torch"] = "0", None
+    module = __import__(name)
+    del sys.modules["torch"]
+    return module
 
 
 def _litdata():
