@@ -1,16 +1,60 @@
-"""`nox` runs every check. `nox -s tests -- -k cards` passes arguments to pytest."""
+"""`nox` runs what CI runs; `nox -l` lists the other sessions. `nox -s tests -- -k cards` passes arguments to pytest."""
+
+from pathlib import Path
 
 import nox
 
 nox.options.reuse_existing_virtualenvs = True
+nox.options.sessions = ["tests", "package"]
+
+EXTRAS = ["train", "ray", "s3"]
+EVERYTHING = f".[{','.join(EXTRAS)},dev]"
+PACKAGE_TESTS = ["pytest", "--noconftest", "tests/test_package.py"]
+# The core is installed uncompiled, which is quicker, so Python must be free to keep what it does compile.
+CORE = {"VITKIT_CORE": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
     """ruff, mypy, import direction and pytest, in one environment, since torch is slow to install."""
-    session.install("-e", ".[train,ray,s3,dev]")
+    session.install("-e", EVERYTHING)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
     session.run("lint-imports", "--no-logo")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session(reuse_venv=False)
+def package(session: nox.Session) -> None:
+    """The sdist, and the core alone from the wheel that it builds."""
+    folder = Path(session.create_tmp()).resolve()
+    session.install("build", "pytest")
+    session.run("python", "-m", "build", "--outdir", folder, silent=True)
+    (sdist,), (wheel,) = folder.glob("*.tar.gz"), folder.glob("*.whl")
+    session.install("--no-compile", str(wheel))
+    session.run(*PACKAGE_TESTS, env=CORE | {"VITKIT_SDIST": str(sdist)})
+
+
+@nox.session(reuse_venv=False)
+def git(session: nox.Session) -> None:
+    """The core alone, from the last commit by its git URL."""
+    session.install("--no-compile", f"git+{Path.cwd().as_uri()}", "pytest")
+    session.run(*PACKAGE_TESTS, env=CORE)
+
+
+@nox.session
+def energon(session: nox.Session) -> None:
+    """Megatron-Energon prepares and reads our shards."""
+    session.install("-e", ".", "megatron-energon", "pytest")
+    session.run(*PACKAGE_TESTS, "-k", "energon")
+
+
+@nox.session(venv_backend="uv|virtualenv")
+def lowest(session: nox.Session) -> None:
+    """pytest with each dependency at exactly its declared lower bound."""
+    project = nox.project.load_toml("pyproject.toml")["project"]
+    declared = project["dependencies"] + [line for extra in EXTRAS for line in project["optional-dependencies"][extra]]
+    # Pins, because a resolver asked for the lowest versions would step over a bound that cannot be installed.
+    session.install("-e", EVERYTHING, *(line.replace(">=", "==") for line in declared))
     session.run("pytest", *session.posargs)
