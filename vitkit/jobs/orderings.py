@@ -1,5 +1,6 @@
 """orderings: balanced Latin squares over any question file, for any harness to answer."""
 
+from functools import cache, partial
 from pathlib import Path
 
 from vitkit.evaluation.orderings import MAX_GROUP, orderings_of
@@ -11,6 +12,7 @@ from vitkit.jobs.outputs import REJECTS_SUFFIX, is_export, publish_export
 from vitkit.jobs.paths import Sources, as_paths, default_name
 from vitkit.jobs.question_files import question_source, read_groups
 from vitkit.runtime.files import StrPath, refuse_clash, staging
+from vitkit.runtime.memory import seldom_collecting
 from vitkit.runtime.remote import stored_root
 
 
@@ -25,6 +27,7 @@ class OrderingsReport(DataReport, kw_only=True):
     """Questions that stay behind one that they depend on."""
 
 
+@seldom_collecting()
 def orderings(
     sources: Sources = None,
     output: StrPath | None = None,
@@ -42,8 +45,9 @@ def orderings(
         source.open(stage, output.with_name(output.stem + REJECTS_SUFFIX))
         unpacker = Unpacker(stage / "images", output.with_name(f"{output.stem}.images"))
         groups = read_groups(source, unpacker)
+        stored = cache(partial(stored_root, folder=str(output.parent)))
         for group in groups:
-            group.image_root = stored_root(group.image_root, str(output.parent))
+            group.image_root = stored(group.image_root)
         lines = orderings_of(groups, "latin", max_group)
         if lines:
             with (stage / "output").open("wb") as file:
