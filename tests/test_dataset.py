@@ -109,16 +109,15 @@ def test_trainer_draws_each_epoch_and_resumes_exactly(shards):
     assert train(resume_from_checkpoint="out/checkpoint-5")[1] == epoch_of(dataset, 1)[4:]
 
 
-@pytest.mark.parametrize("ranks", [0, 2])
-def test_the_fine_tuning_recipe(shards, ranks):
+def test_the_fine_tuning_recipe_on_two_ranks(shards):
     for part in families.build("llava"):
         part.save_pretrained("model")
     arguments = [REPOSITORY / "recipes" / "finetune.py", shards, "--model", "model", "--output_dir", "out"]
     arguments += ["--per_device_train_batch_size", 1, "--num_train_epochs", 2, "--use_cpu", "--learning_rate", 0.01]
-    result = torchrun(ranks, *arguments) if ranks else process(*arguments)
+    result = torchrun(2, *arguments)
     assert result.returncode == 0, result.stderr
     state = transformers.TrainerState.load_from_json("out/trainer_state.json")
-    assert state.global_step == (16 if ranks else 30) and math.isfinite(state.log_history[-1]["train_loss"])
+    assert state.global_step == 16 and math.isfinite(state.log_history[-1]["train_loss"])
     assert Path("out/adapter_model.safetensors").exists()
 
 

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -99,3 +100,8 @@ def test_the_page_in_a_browser(page, tmp_path):
         [],
         [page.url],
     )
+
+
+def test_json_names_embedded_images(shards):
+    records = json.loads(cli("inspect", shards, "--json").stdout)["records"]
+    assert "img/0.png" in [image for record in records for image in record["images"]]

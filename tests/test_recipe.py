@@ -6,7 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 import datasets
-import jsonschema
+import jsonschema_rs
+import msgspec
 import pytest
 import yaml
 from PIL import Image
@@ -14,7 +15,7 @@ from PIL import Image
 import vitkit
 from tests.helpers import REPOSITORY, SHORT, chat, cli, image, process, read_lines, read_trees, snapshot, write_json
 from vitkit import DataError, VitkitError
-from vitkit.jobs.recipe import recipe_schema
+from vitkit.jobs.recipe import Recipe
 from vitkit.jobs.scenes import Scene, write_scenes
 
 
@@ -262,9 +263,9 @@ def test_a_bad_recipe_names_its_key_and_changes_nothing(text, message):
 
 def test_the_published_schema_is_current_and_fits_the_shipped_recipes():
     schema = json.loads((REPOSITORY / "schemas" / "recipe.schema.json").read_text())
-    assert schema == recipe_schema()
+    assert schema == {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(Recipe)
     for path in (REPOSITORY / "recipes").glob("*.toml"):
-        jsonschema.validate(tomllib.loads(path.read_text()), schema)
+        jsonschema_rs.validate(schema, tomllib.loads(path.read_text()))
 
 
 def shipped(name):

@@ -1,7 +1,7 @@
 """The conversation tree: the one record that conversion, sharding and training share."""
 
-from collections.abc import Callable, Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -69,11 +69,7 @@ class Tree(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
 
     def path(self, index: int) -> list[int]:
         """The turns from the root down to `index`, inclusive."""
-        path = []
-        while index != ROOT:
-            path.append(index)
-            index = self.turns[index].parent
-        return path[::-1]
+        return path_to(self.turns, index)
 
     def paths(self) -> list[list[int]]:
         """Every root-to-leaf path."""
@@ -90,12 +86,30 @@ class Tree(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     def questions(self) -> list[str]:
         """Each question as a model reads it."""
         return [
-            f"{turn.user}\n{line}" if line and turn.parent == ROOT else turn.user
+            instructed(turn.user, line) if turn.parent == ROOT else turn.user
             for turn, line in zip(self.turns, self.instructions(), strict=True)
         ]
 
     def with_parents(self, parents: Iterable[int]) -> "Tree":
         return replace(self, turns=[replace(turn, parent=new) for turn, new in zip(self.turns, parents, strict=True)])
+
+
+class _Child(Protocol):
+    @property
+    def parent(self) -> int: ...
+
+
+def path_to(nodes: Sequence[_Child], index: int) -> list[int]:
+    path = []
+    while index != ROOT:
+        path.append(index)
+        index = nodes[index].parent
+    return path[::-1]
+
+
+def instructed(question: str, instruction: str) -> str:
+    """A question as it opens a conversation."""
+    return f"{question}\n{instruction}" if instruction else question
 
 
 def children_of(parents: Iterable[int]) -> dict[int, list[int]]:

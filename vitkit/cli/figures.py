@@ -35,7 +35,8 @@ def show_scored(console: Console, report: "ScoreReport") -> None:
     else:
         _show_table(console, report)
         _show_details(console, report)
-        say(console, f"{report.headline} {report.score:.2f}: {scope}; 95% intervals over images", "bold")
+        first = f" in {report.results[0].file}" if len(report.results) > 1 else ""
+        say(console, f"{report.headline} {report.score:.2f}{first}: {scope}; 95% intervals over images", "bold")
     for path in filter(None, (report.submission, report.html)):
         say(console, f"Wrote {path}", "green")
 
@@ -60,7 +61,7 @@ def _show_details(console: Console, report: "ScoreReport") -> None:
     for result in (result for result in report.results if result.reply_key != "answers"):
         say(console, f"The answers of {result.file} were read from its key {result.reply_key!r}", "dim")
     if report.least_stable:
-        say(console, "Least stable questions", "bold")
+        say(console, f"Least stable questions in {report.results[0].file}", "bold")
     for row in report.least_stable[:_UNSTABLE_SHOWN]:
         right = f"{sum(row.values):g} of {len(row.values)}"
         say(console, one_line(f"  {right}  {row.id}  {row.question} → {' / '.join(dict.fromkeys(row.answers))}"))

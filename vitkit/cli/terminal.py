@@ -63,7 +63,7 @@ def run(
         raise typer.Exit(130) from None
     show(console, report)
     if as_json:
-        typer.echo(msgspec.json.encode(report))
+        typer.echo(msgspec.json.encode(report, enc_hook=str))  # an embedded image stands as its name
     raise typer.Exit(0 if ok(report) else 1)
 
 

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from vitkit.cli.summaries import counted, interval, say, show_findings
 from vitkit.cli.terminal import safe
+from vitkit.runtime.errors import has_train_extra
 from vitkit.training.results import Preflight, Training
 
 if TYPE_CHECKING:
@@ -41,9 +42,10 @@ def show_verdict(console: Console, report: "ValidateReport") -> None:
         say(console, "\nPASSED. The path from shard to gradient works.", "bold green")
         say(console, "This does not show that the answers are true: loss also falls on shuffled answers.")
     else:
+        needs = "" if has_train_extra() else " (needs the train extra)"
         say(
             console,
-            "\nPASSED, without training. Add --train-steps 100 (needs the train extra) to rehearse that too.",
+            f"\nPASSED, without training. Add --train-steps 100{needs} to rehearse that too.",
             "green",
         )
 

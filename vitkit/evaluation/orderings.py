@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from vitkit.evaluation.questions import Group, Question
 from vitkit.runtime.errors import VitkitError
-from vitkit.tree import ROOT, VERSION
+from vitkit.tree import ROOT, VERSION, instructed
 
 PADDING = -1
 PADDING_QUESTION = Question("", "Are you ready for a question? Answer with one word.")
@@ -133,7 +133,7 @@ def _as_asked(group: Group, order: list[int]) -> Iterator[Question]:
             continue
         member = group.members[index]
         if member.instruction and member.conversation not in opened:
-            yield replace(member.question, text=f"{member.question.text}\n{member.instruction}")
+            yield replace(member.question, text=instructed(member.question.text, member.instruction))
         else:
             yield member.question
         opened.add(member.conversation)

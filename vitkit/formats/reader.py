@@ -91,7 +91,7 @@ class _Reader:
         detecting = not (self.reading.dialect or self.reading.fields)
         for position, record in enumerate(rows.records):
             row = str(rows.first + position)
-            uid, source = xxh3_64_hexdigest(f"{name}:{row}:0".encode()), f"{label}:{row}"  # 0 is the repeat number
+            uid, source = xxh3_64_hexdigest(f"{name}:{row}:0".encode()), f"{label}:{row}"
             if type(record) is PlainRecord:
                 if detecting and (tree := read_plain(record, uid, source, self.image_root, self.instructions)):
                     trees[position] = tree

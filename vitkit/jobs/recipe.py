@@ -1,4 +1,4 @@
-"""A recipe, as its TOML file states it. schemas/recipe.schema.json is generated from these types."""
+"""A recipe, as its TOML file states it. schemas/recipe.schema.json is what msgspec makes of these types."""
 
 import re
 import tomllib
@@ -154,10 +154,6 @@ def load_recipe(path: Path) -> Recipe:
         raise VitkitError(f"{path}: save the recipe as UTF-8") from None
     except (ValueError, RecursionError, VitkitError) as error:
         raise VitkitError(f"{path}: {_in_toml_terms(str(error))}") from None
-
-
-def recipe_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(Recipe)
 
 
 def _in_toml_terms(message: str) -> str:

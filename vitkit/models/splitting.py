@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from vitkit.models.tokens import Node, TokenTree, TreeTokenizer, path_to
-from vitkit.tree import ROOT, Tree
+from vitkit.models.tokens import Node, TokenTree, TreeTokenizer
+from vitkit.tree import ROOT, Tree, path_to
 
 ROW_LENGTH = 4096
 """A dense mask costs the square of a row's length, so wide trees are split here even if the model allows more."""

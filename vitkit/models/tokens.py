@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from vitkit.models.pictures import Picture, PictureMaker
 from vitkit.models.template import ChatTemplate, Exchange, Rendered, Span
 from vitkit.runtime.errors import VitkitError
-from vitkit.tree import ROOT, Tree, depth_first
+from vitkit.tree import ROOT, Tree, depth_first, instructed, path_to
 
 
 class Node(NamedTuple):
@@ -43,14 +43,6 @@ class TokenTree:
 
     def order(self) -> list[int]:
         return depth_first(node.parent for node in self.nodes)
-
-
-def path_to(nodes: Sequence[Node], index: int) -> list[int]:
-    path = []
-    while index != ROOT:
-        path.append(index)
-        index = nodes[index].parent
-    return path[::-1]
 
 
 class TreeTokenizer:
@@ -92,7 +84,7 @@ class TreeTokenizer:
             turns = [nodes[index].turn for index in path]
             exchanges = [Exchange(t.user, t.assistant, len(t.images)) for t in map(tree.turns.__getitem__, turns)]
             if line := instructions[turns[0]]:
-                exchanges[0] = exchanges[0]._replace(question=f"{exchanges[0].question}\n{line}")
+                exchanges[0] = exchanges[0]._replace(question=instructed(exchanges[0].question, line))
             images = [*range(len(tree.images)), *(image for turn in turns for image in own_images[turn])]
             rendered = self.template.render(
                 tree.system, len(tree.images), exchanges, [pictures[i].text for i in images]

@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.files import cache_folder
-from vitkit.runtime.memory import keep_freed_memory
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -118,7 +117,6 @@ def on_cluster(work: Callable[[T], R], blocks: Iterable[T], in_flight: int) -> I
 
 
 def _run(folder: str, work: Any, block: Any) -> Any:
-    keep_freed_memory()
     if os.path.isdir(folder):  # relative paths mean what they do to the caller
         os.chdir(folder)
     return work(block)

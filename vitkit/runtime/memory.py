@@ -3,8 +3,10 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 
+@cache
 def keep_freed_memory() -> None:
     """Freeing one large block makes glibc keep its heap from then on.
 

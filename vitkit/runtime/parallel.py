@@ -41,7 +41,6 @@ def map_blocks(
 
     Work that takes about a millisecond a block should send several `at_once`.
     """
-    keep_freed_memory()
     tasks = [blocks[start : start + at_once] for start in range(0, len(blocks), at_once)]
     processes, run = min(worker_count(workers), len(tasks)), partial(_each, work)
     if on_ray():
@@ -67,6 +66,7 @@ def blocks_in_flight(workers: int) -> int:
 
 
 def _each(work: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
+    keep_freed_memory()
     with seldom_collecting():
         return [work(block) for block in blocks]  # not `map`: a stray StopIteration would end it early, in silence
 

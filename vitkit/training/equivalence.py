@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import torch
 
 from vitkit.models.template import Exchange, as_messages, chat_shape
-from vitkit.models.tokens import path_to
 from vitkit.runtime.checks import Check
 from vitkit.runtime.images import load_image
 from vitkit.shards.read import Sample
 from vitkit.training.collator import TreeCollator
-from vitkit.tree import ROOT, Tree, Turn
+from vitkit.tree import ROOT, Tree, Turn, path_to
 
 _TOLERANCE = {torch.float32: 1e-4}
 _HALF_PRECISION_TOLERANCE = 5e-2

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from vitkit.models.tokens import TokenTree, path_to
+from vitkit.models.tokens import TokenTree
 from vitkit.runtime.bootstrap import Estimate, bootstrap
 from vitkit.runtime.progress import track
 from vitkit.training.collator import TreeCollator
 from vitkit.training.results import Score
+from vitkit.tree import path_to
 
 DEEPEST = 4
 """Turns with this much history or more share a row."""

@@ -57,17 +57,13 @@ class MMBench(Benchmark):
         return self.graded(question, letter == question.references[0], unparsed=not letter)
 
     def joint(self, questions: Sequence[Question], values: Sequence[float]) -> list[Ratios]:
-        def sets(name: str) -> list[Ratios]:
-            keys = [
-                (name.format(q.fields.get("l2-category", q.fields.get("L2-category"))), q.fields["cluster"])
-                for q in questions
-            ]
-            return all_right(values, keys)
-
-        return [
-            {**overall, **ability}
-            for overall, ability in zip(sets("circular"), sets("circular/ability={}"), strict=True)
+        overall = all_right(values, [("circular", question.fields["cluster"]) for question in questions])
+        abilities = [
+            (f"circular/ability={ability}", question.fields["cluster"]) if ability else None
+            for question in questions
+            for ability in [first_of(question.fields, "l2-category", "L2-category")]
         ]
+        return [{**whole, **part} for whole, part in zip(overall, all_right(values, abilities), strict=True)]
 
     def submission(self, question: Question, reply: str) -> Record:
         options = dict(zip("ABCD", [*question.options, "", "", "", ""], strict=False))
