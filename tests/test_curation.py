@@ -45,11 +45,12 @@ def test_a_copy_that_is_stored_sideways_with_an_exif_rotation_matches():
     assert first_alike([saved(picture), saved(sideways, "JPEG", exif=exif), saved(sideways, "JPEG")]) == [0, 0, 2]
 
 
-def test_pages_of_different_text_in_one_layout_do_not_match():
+@pytest.mark.parametrize("lines", [1, 3, 45])
+def test_pages_of_different_text_in_one_layout_do_not_match(lines):
     rng, pages = random.Random(0), []
     for _ in range(30):
         pen = ImageDraw.Draw(page := Image.new("RGB", (600, 800), "white"))
-        for top in range(40, 760, 16):
+        for top in range(40, 40 + 16 * lines, 16):
             words = ("".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 9))) for _ in range(30))
             pen.text((40, top), " ".join(words)[:90], "black", font_size=12)
         pages.append(page)

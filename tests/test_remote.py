@@ -91,6 +91,12 @@ def test_faults_of_remote_images_and_their_rejects_file(s3, bucket):
     assert not s3.exists(report.rejects_file)
 
 
+def test_a_source_list_on_a_bucket(s3, bucket):
+    s3.pipe(f"{bucket}/list.yaml", b"datasets: [{json_path: /their/data/llava.json, sampling_strategy: 'end:3'}]")
+    Path("r.toml").write_text(f'source = [{{list = "{bucket}/list.yaml", folder = "{bucket}"}}]')
+    assert vitkit.run("r.toml", workers=1).written == 3
+
+
 def test_a_recipe_on_a_bucket(s3, bucket):
     Path("r.toml").write_text(f'source = [{{path = "{bucket}/data", cap = 12}}]\nsplit = {{val = 2}}\nvalidate = {{}}')
     report = vitkit.run("r.toml", f"{bucket}/out", workers=1)
@@ -103,6 +109,7 @@ def test_a_recipe_on_a_bucket(s3, bucket):
         ("convert {}/absent.json", "no such file"),
         ("convert {}/data/llava.json --to llava -o {}/data/llava.json", "also an input"),
         ("convert llava.json -o {}/data/img/0.png", "not as vitkit wrote it"),
+        ("convert llava.json -o {}/a.tree.jsonl", "on this machine"),
         ("shard llava.json --images {}/wrong", "none of the"),
         ("shard llava.json -o {}-absent/out", "bucket does not exist"),
         ("inspect llava.json --html {}/a.html", "must be a local file"),

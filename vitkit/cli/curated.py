@@ -32,13 +32,15 @@ def show_run(console: Console, report: "RunReport") -> None:
     show_leaks(console, report.leaks)
     if report.selection:
         _show_selection(console, report.selection)
-    show_ledger(console, report)
+    show_ledger(console, report, allowance="`max_rejects`")
     if report.removed_file:
         turns = f" and {counted(report.removed_turns, 'repeated turn')}" if report.removed_turns else ""
         say(console, f"{report.removed_file} lists the {counted(report.filtered, 'record')}{turns} removed, and why")
     say(
         console, f"Wrote {report.output}: {counted(report.written, 'sample')}, {counted(report.turns, 'turn')}", "green"
     )
+    if report.other_splits:
+        say(console, f"It also holds {', '.join(report.other_splits)}, which this recipe did not check", "yellow")
     if report.validation:
         show_verdict(console, report.validation)
     if report.pushed:

@@ -25,6 +25,9 @@ def inspect(
     against_images: Annotated[
         str | None, Option(metavar="DIR", help="The benchmarks' image folder. Default: their own, else --images.")
     ] = None,
+    against_split: Annotated[
+        str | None, Option(metavar="NAME", help="The benchmarks' split, if they have several.")
+    ] = None,
     depth_dist: NewDepth = None,
     seed: Seed = 0,
     resample_text_only: TextOnly = False,
@@ -48,6 +51,7 @@ def inspect(
             all_images=all_images,
             against=against or (),
             against_images=against_images,
+            against_split=against_split,
             depth_dist=depth_dist,
             seed=seed,
             resample_text_only=resample_text_only,

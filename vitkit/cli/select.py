@@ -30,6 +30,7 @@ def select(
     target_images: Annotated[
         str | None, Option(metavar="DIR", help="The target's image folder. Default: its own, else --images.")
     ] = None,
+    target_split: Annotated[str | None, Option(metavar="NAME", help="The target's split, if it has several.")] = None,
     device: Device = "auto",
     seed: Seed = 0,
     reading: Reading,
@@ -55,6 +56,7 @@ def select(
             describer=describer,
             endpoint=endpoint,
             target_images=target_images,
+            target_split=target_split,
             device=device,
             seed=seed,
             reading=reading,

@@ -53,7 +53,9 @@ def show_findings(console: Console, findings: Sequence[Finding]) -> None:
             say(console, f"    fix: {finding.fix}")
 
 
-def show_ledger(console: Console, report: "DataReport", kept: str = "written") -> None:
+def show_ledger(
+    console: Console, report: "DataReport", kept: str = "written", allowance: str = "--max-rejects"
+) -> None:
     show_findings(console, report.findings)
     if report.skipped:
         say(
@@ -72,7 +74,7 @@ def show_ledger(console: Console, report: "DataReport", kept: str = "written") -
     if report.rejects_file:
         say(
             console,
-            f"Rejected records are in {report.rejects_file}" + ("" if report.ok else "; --max-rejects allows some"),
+            f"Rejected records are in {report.rejects_file}" + ("" if report.ok else f"; {allowance} allows some"),
         )
 
 
@@ -81,9 +83,13 @@ def show_leaks(console: Console, leaks: Sequence["Leaks"]) -> None:
         for overlap, noun in ((one.images, "image"), (one.questions, "image-and-question pair")):
             found = f"{overlap.found:,} of its {counted(overlap.total, noun)}"
             records = f", in {counted(overlap.records, 'record')}" if overlap.found else ""
+            if near := overlap.found - overlap.identical:
+                records += f"; {near:,} of them by a near-identical image"
             say(console, f"Leaks of {one.benchmark}: {found}{records}", "yellow" if overlap.found else "green")
             for example in overlap.examples:
                 say(console, one_line(f"    {example.where} matches {example.detail}", "dim"))
+        if one.text_only:
+            say(console, f"{counted(one.text_only, 'record')} of it have no image, and were not compared", "yellow")
 
 
 def show_converted(console: Console, report: "ConvertReport") -> None:

@@ -18,6 +18,8 @@ def fit_shares(sizes: Mapping[str, int], shares: Mapping[str, Fraction]) -> dict
     total = Fraction(free) / left if left else min(sizes[name] / share for name, share in shares.items())
     fitted = {name: round(total * share) for name, share in shares.items()}
     for name, size in fitted.items():
+        if sizes[name] and not size:
+            raise VitkitError(f"the `share` of source {name!r} comes to no record; raise it")
         if size > sizes[name] or not sizes[name]:
             more = f", or make its `repeat` {math.ceil(size / sizes[name])} times as large" if sizes[name] else ""
             raise VitkitError(

@@ -23,7 +23,7 @@ _BITS, _STRONG_BITS_FIRST = 192, 20
 _ORDERS, _NEIGHBOURS, _MOST_BITS_APART = 24, 6, 20
 _AT_ONCE = 4096
 # In grey levels. docs/recipes.md says what these were set on.
-_NOISE_RANGE, _NOISE_OF_CONTRAST, _LARGEST_SPOT, _LARGEST_TINT = (1.5, 6.0), 0.15, 28, 14
+_NOISE_RANGE, _NOISE_OF_CONTRAST, _LARGEST_SPOT, _LARGEST_TINT = (0.1, 6.0), 0.15, 28, 14
 
 
 def thumbnail(data: bytes, name: str) -> bytes:
@@ -83,7 +83,10 @@ def _alike(left: Thumbnails, right: Thumbnails) -> NDArray[np.bool_]:
     """They differ by no more than resampling and compression explain: little overall, and nowhere by much."""
     difference = np.abs(left.astype(np.float32) - right)
     spots, tints = difference[:, :_PIXELS], difference[:, _PIXELS:]
-    allowed = np.clip(_NOISE_OF_CONTRAST * left[:, :_PIXELS].std(1, np.float32), *_NOISE_RANGE)
+    # A nearly empty page is allowed nearly no noise, or all such pages would match.
+    colour_contrast = np.ptp(left[:, _PIXELS:].reshape(len(left), 2, -1), axis=2).max(1) / 2
+    contrast = np.maximum(left[:, :_PIXELS].std(1, np.float32), colour_contrast)
+    allowed = np.clip(_NOISE_OF_CONTRAST * contrast, *_NOISE_RANGE)
     quiet = np.sqrt(np.square(spots).mean(1)) <= allowed
     alike: NDArray[np.bool_] = quiet & (spots.max(1) <= _LARGEST_SPOT) & (tints.max(1) <= _LARGEST_TINT)
     return alike

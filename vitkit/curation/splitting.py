@@ -27,7 +27,10 @@ def hold_out(count: int, owners: Rows, keys: Keys, sizes: Mapping[str, int], see
     for number, (name, size) in enumerate(sizes.items(), 1):
         fitting = waiting[(sides[waiting] == 0) & (members[waiting] <= size)]
         if not len(fitting):
-            raise VitkitError(f"split.{name}: no group of records that share images fits in {size:,}; ask for more")
+            raise VitkitError(
+                f"split.{name}: no group of records that share images fits in {size:,} (the largest has "
+                f'{members.max():,}); ask for more or, if the images only look alike, set compare_images = "identical"'
+            )
         filled = members[fitting].cumsum()
         sides[fitting[filled - members[fitting] / 2 <= size]] = number  # the count nearest to the one asked for
     if sides[waiting].all():

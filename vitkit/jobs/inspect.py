@@ -58,6 +58,7 @@ def inspect(
     all_images: bool = False,
     against: StrPath | Sequence[StrPath] = (),
     against_images: StrPath | None = None,
+    against_split: str | None = None,
     depth_dist: str | None = None,
     seed: int = 0,
     resample_text_only: bool = False,
@@ -73,7 +74,7 @@ def inspect(
     source = Source(as_paths(sources), reading or Reading(), workers)
     if html:
         refuse_clash(Path(html), is_page, source.files)
-    leaks, not_compared = find_benchmarks(source, against, against_images) if against else ([], 0)
+    leaks, not_compared = find_benchmarks(source, against, against_images, against_split) if against else ([], 0)
     with scratch_folder() as scratch:
         source.open(scratch, rejects=None)
         parts = len(source.parts)

@@ -24,25 +24,30 @@ class Found(NamedTuple):
 
 def find_leaks(pool: Pool, rows: Rows, number: int) -> Found:
     table, benchmark, name = pool.table, pool.reference_rows(number), ", ".join(pool.references[number].labels)
+    text_only = int((table.records["images"][benchmark] == 0).sum())
     if not len(benchmark := table.with_images(benchmark)):
         raise VitkitError(f"{name} names no images, so no leak of it could be found")
 
     def illustrated(some: Rows) -> Iterator[Illustrated]:
         for row, tree in zip(some.tolist(), table.read(some), strict=True):
-            yield row, tree, table.keys_of(row, table.alike)
+            yield (
+                row,
+                tree,
+                list(zip(table.keys_of(row, table.alike), table.keys_of(row, table.identical), strict=True)),
+            )
 
     owners, places = table.images(rows)
     suspects = np.unique(rows[owners[np.isin(table.alike[places], table.alike[table.images(benchmark)[1]])]])
     images, questions = match(illustrated(benchmark), illustrated(suspects))
-    return Found(Leaks(name, images.overlap(), questions.overlap()), images, questions)
+    return Found(Leaks(name, images.overlap(), questions.overlap(), text_only), images, questions)
 
 
 def find_benchmarks(
-    source: Source, against: StrPath | Sequence[StrPath], images: StrPath | None
+    source: Source, against: StrPath | Sequence[StrPath], images: StrPath | None, split: str | None
 ) -> tuple[list[Leaks], int]:
     """The leaks, and how many of the source's records could not be compared. The source's own books are untouched."""
     benchmarks = [
-        reference(benchmark, images, "--against-images", source.workers, source.reading)
+        reference("--against", benchmark, images, split, source.workers, source.reading)
         for benchmark in ([against] if isinstance(against, str | os.PathLike) else against)
     ]
     with scratch_folder() as scratch:

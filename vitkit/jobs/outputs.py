@@ -12,6 +12,8 @@ from vitkit.runtime.ledger import REJECT_PREFIX
 from vitkit.runtime.remote import stand_in
 
 REJECTS_SUFFIX = ".rejects.jsonl"
+SPLITS_NOTE = ".splits.vitkit"
+"""Lists the tree files that a recipe wrote to its folder."""
 REMOVED_SUFFIX = ".removed.jsonl"
 
 

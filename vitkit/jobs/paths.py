@@ -10,7 +10,7 @@ from pathlib import Path
 from vitkit.formats.containers import DATA_SUFFIXES
 from vitkit.formats.reader import SourceFile
 from vitkit.formats.tree_file import TREE_SUFFIX
-from vitkit.jobs.outputs import REJECTS_SUFFIX, REMOVED_SUFFIX, export_inputs, first_source
+from vitkit.jobs.outputs import REJECTS_SUFFIX, REMOVED_SUFFIX, SPLITS_NOTE, export_inputs, first_source
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.files import StrPath
 from vitkit.runtime.remote import fetched
@@ -128,9 +128,13 @@ def _of_split(files: list[Path], source: Path, split: str | None) -> list[Path]:
     return [file for file in files if not split or named(file) in (split, None)]
 
 
+def _is_built(folder: Path) -> bool:
+    return holds_shards(folder) or (folder / SPLITS_NOTE).exists()
+
+
 def _data_files(top: Path) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(top):
-        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and not holds_shards(Path(folder, name)))
+        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and not _is_built(Path(folder, name)))
         for name in sorted(names):
             if name[0] != "." and name.lower().removesuffix(".gz").endswith(DATA_SUFFIXES) and name not in _CATALOGUES:
                 yield Path(folder, name)

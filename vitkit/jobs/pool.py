@@ -1,5 +1,6 @@
 """Several sources read once and set aside, for jobs that decide about each record by looking at all the others."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,7 @@ from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.faults import Fault
 from vitkit.runtime.files import StrPath
 from vitkit.runtime.ledger import Ledger
+from vitkit.shards.manifest import holds_shards, load_manifest
 
 _IMAGES_A_PART = 128
 
@@ -40,13 +42,26 @@ class Intake(NamedTuple):
 
 
 def reference(
-    sources: Sources, images: StrPath | None, option: str, workers: int | None, like: Reading | None = None
+    option: str,
+    sources: Sources,
+    images: StrPath | None,
+    split: str | None,
+    workers: int | None,
+    like: Reading | None = None,
 ) -> Intake:
     """A benchmark or a target: questions that need no answers, and are compared with but never written."""
-    like = like or Reading()
-    reading = Reading(images=images, allow_paths=like.allow_paths, instructions=like.instructions, needs_answers=False)
-    source = Source(as_paths(sources), reading, workers)
-    return Intake(source, images_option=option, other_images=None if images else like.images)
+    like, paths = like or Reading(), as_paths(sources)
+    for folder in () if split else filter(holds_shards, paths):
+        if len(splits := load_manifest(folder).splits) > 1:
+            raise VitkitError(f"{folder} holds the splits {', '.join(splits)}; choose one with {option}-split")
+    reading = Reading(
+        images=images, split=split, allow_paths=like.allow_paths, instructions=like.instructions, needs_answers=False
+    )
+    try:
+        source = Source(paths, reading, workers)
+    except VitkitError as error:
+        raise VitkitError(re.sub(r"--(?:source-)?(?=split|images)", f"{option}-", str(error))) from None
+    return Intake(source, images_option=f"{option}-images", other_images=None if images else like.images)
 
 
 class Pool(Books):

@@ -1,6 +1,5 @@
 """A recipe, as its TOML file states it. schemas/recipe.schema.json is what msgspec makes of these types."""
 
-import re
 import tomllib
 from fractions import Fraction
 from pathlib import Path
@@ -11,11 +10,13 @@ from msgspec import Meta, Struct, field
 
 from vitkit.curation.filters import Filter, Positive
 from vitkit.formats.tree_file import refuse_newer
+from vitkit.jobs.recipe_errors import in_toml_terms
 from vitkit.jobs.select import Selector
-from vitkit.runtime.amounts import PERCENTAGE, Amount
+from vitkit.runtime.amounts import Amount
 from vitkit.runtime.errors import VitkitError
 
-Percentage = Annotated[str, Meta(pattern=f"^{PERCENTAGE}$")]
+Percentage = Annotated[str, Meta(pattern=r"^(100(\.0+)?|\d?\d?\.\d+|\d?\d) ?%$")]
+_TOP_KEYS = ("version", "output", "to", "seed", "max_rejects", "compare_images")
 Quantity = Positive | Percentage
 Paths = Annotated[str, Meta(min_length=1)] | Annotated[list[str], Meta(min_length=1)]
 
@@ -70,6 +71,7 @@ class Benchmark(_Table):
 
     against: Paths
     images: str | None = None
+    split: str | None = None
     remove: Literal["nothing", "questions", "images"] = "nothing"
 
 
@@ -78,6 +80,7 @@ class Select(Selector, kw_only=True):
 
     target: Paths | None = None
     target_images: str | None = None
+    target_split: str | None = None
 
 
 class DepthTable(_Table):
@@ -114,7 +117,7 @@ class Recipe(_Table):
 
     source: Annotated[list[SourceEntry], Meta(min_length=1)]
     version: Literal[1] = 1
-    output: str = "shards"
+    output: Annotated[str, Meta(min_length=1)] = "shards"
     to: Literal["shards", "tree"] = "shards"
     seed: int = 0
     max_rejects: Annotated[int, Meta(ge=0)] | Percentage = 0
@@ -144,23 +147,17 @@ def share_of(source: SourceEntry) -> Fraction:
 
 
 def load_recipe(path: Path) -> Recipe:
-    if path.suffix in (".yaml", ".yml", ".json"):
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
         raise VitkitError(f'a recipe is a TOML file; to read a source list, give it [[source]] list = "{path.name}"')
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
         refuse_newer(table.get("version"), "recipe")
         return msgspec.convert(table, Recipe)
+    except OSError as error:
+        raise VitkitError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise VitkitError(f"{path}: save the recipe as UTF-8") from None
     except (ValueError, RecursionError, VitkitError) as error:
-        raise VitkitError(f"{path}: {_in_toml_terms(str(error))}") from None
-
-
-def _in_toml_terms(message: str) -> str:
-    problem, _, key = message.partition(" - at `$.")
-    problem = problem.replace("Object contains unknown field", "unknown key").replace(" | null", "")
-    problem = re.sub(r"`str` matching regex '.*%\$'", 'a percentage such as "5%"', problem)
-    problem = problem.replace("Object missing required field", "missing key").replace("Invalid enum", "unknown")
-    if problem == "Expected `array`, got `object`" and key in ("source`", "leaks`"):
-        problem = f"write [[{key[:-1]}]], with two brackets"
-    return f"{key[:-1]}: {problem}" if key else problem
+        keys = [key for table in _Table.__subclasses__() for key in table.__struct_encode_fields__]
+        keys += [*Filter.__struct_fields__, *Select.__struct_fields__]
+        raise VitkitError(f"{path}: {in_toml_terms(str(error), _TOP_KEYS, keys)}") from None

@@ -137,6 +137,7 @@ def select(
     describer: str = DESCRIBER,
     endpoint: str | None = None,
     target_images: StrPath | None = None,
+    target_split: str | None = None,
     device: str = "auto",
     seed: int = 0,
     reading: Reading | None = None,
@@ -150,7 +151,7 @@ def select(
     scrutiny = selector.check(has_target=bool(target))
     paths, reading = as_paths(pool), reading or Reading()
     source = Source(paths, reading, workers)
-    targets = [reference(target, target_images, "--target-images", workers, reading)] if target else []
+    targets = [reference("--target", target, target_images, target_split, workers, reading)] if target else []
     inputs = [path for one in (Intake(source), *targets) for path in one.source.files]
     with tree_output(output or f"{default_name(paths)}.selected{TREE_SUFFIX}", inputs) as file:
         records = Pool([Intake(source)], targets, file.stage, file.rejects, scrutiny, seed, reading.max_rejects)

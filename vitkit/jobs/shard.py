@@ -57,11 +57,15 @@ def shard(
     check_split_name(split)
     builder = Builder.parse(depth_dist, seed, resample_text_only, shard_size, shards)
     source = Source(as_paths(sources), reading or Reading(), workers)
-    folder = open_destination(output, source.files)
+    folder = open_destination(output, source.inputs)
     rejects = beside(output, REJECTS_SUFFIX if split == "train" else f".{split}{REJECTS_SUFFIX}")
 
     with staging(folder.workplace, "build") as stage, written_back([rejects]):
-        current_state(folder)
+        if (recipe := current_state(folder)[0].recipe) and split in recipe.splits and len(recipe.splits) > 1:
+            raise VitkitError(
+                f"a recipe made {' and '.join(recipe.splits)} of {folder} together, and a new {split} could overlap "
+                "the others; run the recipe, or choose another folder with -o"
+            )
         source.open(stage, rejects)
         if advice := missing_images_advice(source):
             raise VitkitError(advice)

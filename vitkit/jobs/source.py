@@ -28,6 +28,8 @@ class Source(Books):
         super().__init__(reading.max_rejects, workers)
         self.reading = reading
         self.files, self.skipped = find_files(paths, reading.split)
+        self.inputs = [*self.files, *filter(Path.is_dir, paths)]
+        """What no output may be. A folder that became one would no longer read as what it was."""
         self.labels = [file.label for file in self.files.values()]
         self.parts: Sequence[Part] = []
 

@@ -12,6 +12,7 @@ from typing import BinaryIO
 from vitkit.depth import Depth
 from vitkit.formats.batch import Batch
 from vitkit.formats.export import Exporter
+from vitkit.formats.image_refs import is_data_uri
 from vitkit.formats.unpacking import Unpacker
 from vitkit.formats.values import encoder
 from vitkit.jobs.books import Trees
@@ -20,7 +21,7 @@ from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.faults import Kind, Remarks
 from vitkit.runtime.files import StrPath, as_url, refuse_clash, staging
 from vitkit.runtime.parallel import blocks_in_flight
-from vitkit.runtime.remote import stand_in, stored_root, written_back
+from vitkit.runtime.remote import origin, stand_in, stored_root, written_back
 from vitkit.tree import ROOT, Tree
 
 _COPY_BYTES = 1 << 18
@@ -99,6 +100,7 @@ class _PartWriter:
     def __call__(self, number: int, batches: Iterable[Batch]) -> _Written:
         """Hand the text over in a file. Reusing a few files is far cheaper than new ones, or a pipe."""
         written = _Written(self.stage / f"{number % self.files}.part")
+        is_remote = origin(self.image_base)
         relative = cache(partial(stored_root, folder=self.image_base))
         with open(os.open(written.path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             for batch in batches:
@@ -108,6 +110,11 @@ class _PartWriter:
                 for tree in batch.trees.values():
                     if batch.has_bytes:
                         self.unpacker.unpack(tree)
+                    if is_remote and not origin(tree.image_root) and not all(map(is_data_uri, tree.all_images())):
+                        raise VitkitError(
+                            f"the images of {tree.source} are on this machine, where a remote file cannot name them; "
+                            "write shards, which hold their images, or upload them and give their URL as --images"
+                        )
                     tree.image_root = relative(tree.image_root)
                 if self.exporter:
                     exported = batch.apply(self.exporter.export)

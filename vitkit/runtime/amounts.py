@@ -6,8 +6,6 @@ from fractions import Fraction
 
 from vitkit.runtime.errors import VitkitError
 
-PERCENTAGE = r"(\d*\.?\d+) ?%"
-
 
 @dataclass(frozen=True)
 class Amount:
@@ -16,7 +14,7 @@ class Amount:
 
     @classmethod
     def parse(cls, text: str | int, option: str) -> "Amount":
-        match = re.fullmatch(rf"(\d+)|{PERCENTAGE}", str(text).strip())
+        match = re.fullmatch(r"(\d+)|(\d*\.?\d+) ?%", str(text).strip())
         if not match or Fraction(match[2] or 0) > 100:
             raise VitkitError(f"{option} {text!r} is not valid; give a count such as 10, or a share such as 0.5%")
         return cls(Fraction(match[1]) if match[1] else Fraction(match[2]) / 100, is_share=not match[1])

@@ -40,7 +40,7 @@ def stored_root(root: str, folder: str) -> str:
     root, folder = os.path.realpath(root), os.path.realpath(folder)
     if root != folder and (url := origin(root)):
         return url
-    return os.path.relpath(root, "." if origin(folder) and not origin(root) else folder)
+    return "." if origin(folder) else os.path.relpath(root, folder)
 
 
 @contextmanager
@@ -57,6 +57,13 @@ def connected(url: str) -> Iterator[tuple[Any, str]]:
         raise VitkitError(f"{url}: {error}{advice}") from None
     except Exception as error:  # each store's client has types of its own
         raise VitkitError(f"{url}: {error}") from None
+
+
+def exists(location: str) -> bool:
+    if not (url := as_url(location)):
+        return os.path.exists(location)
+    with connected(url) as (store, path):
+        return bool(store.exists(path))
 
 
 def read_remote(url: str, start: int | None = None, end: int | None = None) -> bytes:
