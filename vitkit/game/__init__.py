@@ -1,0 +1,1 @@
+"""The Metropolis-Hastings captioning game: two agents agree on captions by exchanging only tokens."""
