@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vitkit.depth import Depth as Depth
     from vitkit.formats.options import Reading as Reading
+    from vitkit.jobs.caption_game import caption_game as caption_game
     from vitkit.jobs.convert import convert as convert
     from vitkit.jobs.convert import resample as resample
     from vitkit.jobs.demo import demo as demo
@@ -38,6 +39,7 @@ _MODULES = {
     "evaluate": "jobs.evaluate",
     "score": "jobs.score",
     "demo": "jobs.demo",
+    "caption_game": "jobs.caption_game",
     "open_shards": "shards.read",
     "Sample": "shards.read",
     "TreeDataset": "training.dataset",
@@ -56,7 +58,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _MODULES:
             raise AttributeError(f"module 'vitkit' has no attribute {name!r}")
-        if _MODULES[name].startswith("training"):
+        if _MODULES[name].startswith(("training", "jobs.caption_game")):
             import_module("vitkit.runtime.errors").require_train_extra(name)
         return getattr(import_module(f"vitkit.{_MODULES[name]}"), name)
 

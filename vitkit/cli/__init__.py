@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from vitkit.cli.caption_game import caption_game
 from vitkit.cli.convert import convert
 from vitkit.cli.demo import demo
 from vitkit.cli.evaluate import evaluate
@@ -27,6 +28,7 @@ app = typer.Typer(
 )
 for command in (demo, inspect, convert, resample, shard, validate, push, orderings, evaluate, score):
     app.command("eval" if command is evaluate else command.__name__)(command)
+app.command("caption-game")(caption_game)
 
 
 def _print_version(wanted: bool) -> None:
