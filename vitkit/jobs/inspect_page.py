@@ -37,11 +37,13 @@ def write_inspect_page(report: "InspectReport", path: Path) -> None:
 def _draw(tree: Tree) -> _Drawn:
     parents = [turn.parent for turn in tree.turns[:_TURNS_DRAWN]]
     images = tree.all_images()[:_IMAGES_SHOWN]
-    pictures = [("a data URI" if is_data_uri(image) else image, _thumbnail(image, tree.image_root)) for image in images]
+    pictures = [
+        ("a data URI" if is_data_uri(image) else image, thumbnail_uri(image, tree.image_root)) for image in images
+    ]
     return _Drawn(tree, children_of(parents), depth_first(parents), tree.instructions(), pictures)
 
 
-def _thumbnail(reference: str, root: str) -> str | None:
+def thumbnail_uri(reference: str, root: str) -> str | None:
     try:
         image = load_image(check_image(reference, root, []).read(), at_least=_THUMBNAIL_SIDE)
     except Fault:
