@@ -34,7 +34,9 @@ def test_resized_and_recompressed_copies_match_their_originals_alone():
     rng = random.Random(5)
     originals = list({scene.tobytes(): scene for scene in (Scene.choose(rng).draw() for _ in range(150))}.values())
     copies = [saved(picture.resize(rng.choice([(96, 96), (801, 603)])), "JPEG", quality=70) for picture in originals]
-    assert first_alike([*map(saved, originals), *copies]) == list(range(len(originals))) * 2
+    found, count = first_alike([*map(saved, originals), *copies]), len(originals)
+    assert all(first in (number, number % count) for number, first in enumerate(found))
+    assert sum(first >= count for first in found) <= 2  # a small shape on a ground of its own brightness may be missed
 
 
 def test_a_copy_that_is_stored_sideways_with_an_exif_rotation_matches():
@@ -45,7 +47,7 @@ def test_a_copy_that_is_stored_sideways_with_an_exif_rotation_matches():
     assert first_alike([saved(picture), saved(sideways, "JPEG", exif=exif), saved(sideways, "JPEG")]) == [0, 0, 2]
 
 
-@pytest.mark.parametrize("lines", [1, 3, 45])
+@pytest.mark.parametrize("lines", [1, 3, 12, 45])
 def test_pages_of_different_text_in_one_layout_do_not_match(lines):
     rng, pages = random.Random(0), []
     for _ in range(30):
@@ -55,13 +57,16 @@ def test_pages_of_different_text_in_one_layout_do_not_match(lines):
             pen.text((40, top), " ".join(words)[:90], "black", font_size=12)
         pages.append(page)
     copies = [saved(page.resize((450, 600)), "JPEG") for page in pages]
-    assert first_alike([*map(saved, pages), *copies]) == list(range(30)) * 2
+    found = first_alike([*map(saved, pages), *copies])
+    assert found == (list(range(30)) * 2 if lines > 3 else list(range(60)))  # nearly empty pages match nothing
 
 
 def test_many_equal_hashes_are_not_compared_in_all_pairs(monkeypatch):
     compared, alike = [], perceptual._alike
     monkeypatch.setattr(perceptual, "_alike", lambda left, right: compared.append(len(left)) or alike(left, right))
-    assert not perceptual.first_alike(np.zeros((5000, perceptual.THUMBNAIL_BYTES), np.uint8)).any()
+    assert not perceptual.first_alike(
+        np.tile(np.random.default_rng(0).integers(256, size=perceptual.THUMBNAIL_BYTES, dtype=np.uint8), (5000, 1))
+    ).any()
     assert sum(compared) < 10 * 5000
 
 

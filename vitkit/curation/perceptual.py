@@ -23,7 +23,7 @@ _BITS, _STRONG_BITS_FIRST = 192, 20
 _ORDERS, _NEIGHBOURS, _MOST_BITS_APART = 24, 6, 20
 _AT_ONCE = 4096
 # In grey levels. docs/recipes.md says what these were set on.
-_NOISE_RANGE, _NOISE_OF_CONTRAST, _LARGEST_SPOT, _LARGEST_TINT = (0.1, 6.0), 0.15, 28, 14
+_MOST_NOISE, _NOISE_OF_DETAIL, _LEAST_DETAIL, _LARGEST_SPOT, _LARGEST_TINT = 6, 0.27, 2.5, 28, 14
 
 
 def thumbnail(data: bytes, name: str) -> bytes:
@@ -83,10 +83,18 @@ def _alike(left: Thumbnails, right: Thumbnails) -> NDArray[np.bool_]:
     """They differ by no more than resampling and compression explain: little overall, and nowhere by much."""
     difference = np.abs(left.astype(np.float32) - right)
     spots, tints = difference[:, :_PIXELS], difference[:, _PIXELS:]
-    # A nearly empty page is allowed nearly no noise, or all such pages would match.
-    colour_contrast = np.ptp(left[:, _PIXELS:].reshape(len(left), 2, -1), axis=2).max(1) / 2
-    contrast = np.maximum(left[:, :_PIXELS].std(1, np.float32), colour_contrast)
-    allowed = np.clip(_NOISE_OF_CONTRAST * contrast, *_NOISE_RANGE)
-    quiet = np.sqrt(np.square(spots).mean(1)) <= allowed
-    alike: NDArray[np.bool_] = quiet & (spots.max(1) <= _LARGEST_SPOT) & (tints.max(1) <= _LARGEST_TINT)
+    detail = _detail(left)
+    quiet = np.sqrt(np.square(spots).mean(1)) <= np.minimum(_NOISE_OF_DETAIL * detail, _MOST_NOISE)
+    even = (spots.max(1) <= _LARGEST_SPOT) & (tints.max(1) <= _LARGEST_TINT)
+    # Pages with a few words each differ by less than a copy does, so of such images nothing can be said.
+    alike: NDArray[np.bool_] = quiet & even & (detail >= _LEAST_DETAIL)
     return alike
+
+
+def _detail(thumbnails: Thumbnails) -> NDArray[np.float32]:
+    """How much neighbouring pixels differ in the calmer direction, which for text is along its lines; or in colour."""
+    brightness = thumbnails[:, :_PIXELS].reshape(-1, _SIDE, _SIDE).astype(np.float32)
+    steps = [np.sqrt(np.square(np.diff(brightness, axis=axis)).mean((1, 2))) for axis in (1, 2)]
+    colours = np.ptp(thumbnails[:, _PIXELS:].reshape(len(thumbnails), 2, -1), axis=2).max(1)
+    detail: NDArray[np.float32] = np.maximum(np.minimum(*steps), colours / np.float32(7))
+    return detail
