@@ -1,9 +1,11 @@
 """Run the benchmarks, and print one table. All of them take about an hour on two cores, and 60 GB of disk."""
 
 import argparse
+import compileall
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import vitkit
 from benchmarks import dialects
 from benchmarks.cases import CASES
 from benchmarks.inputs import Inputs
@@ -21,6 +23,7 @@ parser.add_argument("--vqa-rad", type=Path, help="VQA-RAD's folder, for those tw
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(NAMES):
     parser.error(f"no benchmark is named {', '.join(unknown)}")
+compileall.compile_dir(Path(vitkit.__file__).parent, quiet=1)  # as pip has done for the peers
 with TemporaryDirectory() as temporary:
     folder = (arguments.folder or Path(temporary)).absolute()
     folder.mkdir(parents=True, exist_ok=True)

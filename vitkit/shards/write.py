@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 from xxhash import xxh3_128
@@ -19,7 +20,7 @@ from vitkit.shards.manifest import sample_key
 from vitkit.shards.plan import ShardPlan
 
 _UNFINISHED = ".unfinished"
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 19
 _decoder = msgspec.msgpack.Decoder(Pending)
 
 
@@ -59,39 +60,70 @@ def _unfinished(split: str, key: str) -> str:
 
 
 def _write(path: Path, split: str, plan: ShardPlan) -> WrittenShard:
-    digest = xxh3_128()
     offsets = [0]
-    with path.open("wb", buffering=_BUFFER_BYTES) as file:
-
-        def add(name: str, content: bytes) -> int:
-            for piece in (tar.header(name, len(content)), content, tar.padding(len(content))):
-                digest.update(piece)
-                file.write(piece)
-            return tar.stored_size(len(content))
-
+    with path.open("wb") as file:
+        out = _Outlet(file)
         for number, entry in enumerate(read_entries(path.parent, plan.places.tolist()), plan.first_sample):
             sample, key = _decoder.decode(entry), sample_key(split, number)
-            size = add(f"{key}.json", sample.json)
+            out.add(tar.header(f"{key}.json", len(sample.json)) + sample.json + tar.padding(len(sample.json)))
             for image in sample.images:
-                size += add(f"{key}.{image.member}", _read(image))
-            offsets.append(offsets[-1] + size)
-        digest.update(tar.END_OF_ARCHIVE)
-        file.write(tar.END_OF_ARCHIVE)
+                out.add(tar.header(f"{key}.{image.member}", image.size))
+                if _copy(image, out) != image.size:
+                    raise VitkitError(f"{shown(os.fsdecode(image.path))} changed after it was checked; run again")
+                out.add(tar.padding(image.size))
+            offsets.append(out.size)
+        out.add(tar.END_OF_ARCHIVE)
+        out.flush()
     index = struct.pack(f"<{len(offsets)}Q", *offsets)
-    size = offsets[-1] + len(tar.END_OF_ARCHIVE)
-    return WrittenShard(_unfinished(split, plan.key), len(plan.places), size, digest.hexdigest(), index)
+    return WrittenShard(_unfinished(split, plan.key), len(plan.places), out.size, out.digest.hexdigest(), index)
 
 
-def _read(image: ImageSpan) -> bytes:
-    path = os.fsdecode(image.path)
-    if image.whole_file and (url := origin(path)):
-        content = read_remote(url)
-    else:
-        file = os.open(image.path, os.O_RDONLY)
-        try:
-            content = os.pread(file, image.size + image.whole_file, image.start)  # a byte more shows a file that grew
-        finally:
-            os.close(file)
-    if len(content) != image.size:
-        raise VitkitError(f"{shown(path)} changed after it was checked; run the command again")
-    return content
+def _copy(image: ImageSpan, out: "_Outlet") -> int:
+    """Returns how many bytes there were."""
+    if image.whole_file and (url := origin(os.fsdecode(image.path))):
+        out.add(content := read_remote(url))
+        return len(content)
+    file = os.open(image.path, os.O_RDONLY)
+    try:
+        return out.read_in(file, image.start, image.size + image.whole_file)  # a byte more shows a file that grew
+    finally:
+        os.close(file)
+
+
+class _Outlet:
+    """Images are read straight into one buffer, which is hashed and written while it is in the processor's cache."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.digest, self.size = xxh3_128(), 0
+        self._file, self._buffer = file, memoryview(bytearray(_BUFFER_BYTES))
+
+    def add(self, content: bytes) -> None:
+        done = 0
+        while done < len(content):
+            room = self._room(len(content) - done)
+            room[:] = content[done : done + len(room)]
+            done += self._advance(len(room))
+
+    def read_in(self, file: int, start: int, most: int) -> int:
+        done = 0
+        while done < most:
+            room = self._room(most - done)
+            done += self._advance(count := os.preadv(file, [room], start + done))
+            if count < len(room):
+                break
+        return done
+
+    def flush(self) -> None:
+        filled = self._buffer[: self.size % _BUFFER_BYTES]
+        self.digest.update(filled)
+        self._file.write(filled)
+
+    def _room(self, wanted: int) -> memoryview:
+        return self._buffer[(used := self.size % _BUFFER_BYTES) : used + wanted]
+
+    def _advance(self, count: int) -> int:
+        self.size += count
+        if count and not self.size % _BUFFER_BYTES:
+            self.digest.update(self._buffer)
+            self._file.write(self._buffer)
+        return count
