@@ -102,7 +102,9 @@ def read(inputs: Inputs) -> Iterator[Case]:
     peers = {name: f"read_{name.lower()}" for name in ("WebDataset", "datasets", "litdata", "Energon")}
     for label, source in _image_sets(inputs):
         call = "for sample in vitkit.open_shards(path): pass"
-        yield Case("open_shards", label, inputs.shards(source), None, call, peers, "read_files")
+        # Energon takes ten minutes over the small images.
+        some = {name: peer for name, peer in peers.items() if name != "Energon" or "32×32" not in label}
+        yield Case("open_shards", label, inputs.shards(source), None, call, some, "read_files")
 
 
 def validate(inputs: Inputs) -> Iterator[Case]:
@@ -131,8 +133,12 @@ def run(inputs: Inputs) -> Iterator[Case]:
     for count, copies in ((665_000, 1), (20_000, 1), (665_000, 10)):
         path, peers = inputs.recipe(count, copies), {"datasets": "mix_datasets"} if copies == 1 else {}
         command, call = ["run", path, "-o", "out"], "vitkit.run(path, 'out')" if copies == 1 else None
-        label = f"{count * copies:,} records"
+        label = f"{count * copies:,} records, JSON Lines"
         yield Case("run: mix, dedup, split", label, path, command, call, peers, most_runs=3 if copies == 1 else 1)
+    path, peers = inputs.array_recipe(665_000), {"datasets": "mix_datasets"}
+    yield Case(
+        "run: mix, dedup, split", "665,000, in one array", path, ["run", path, "-o", "out"], None, peers, most_runs=1
+    )
 
 
 def select(inputs: Inputs) -> Iterator[Case]:

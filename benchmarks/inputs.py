@@ -17,6 +17,7 @@ from benchmarks.measure import PEERS
 from benchmarks.mixture import Record
 from vitkit.jobs.scenes import write_scenes
 
+_RECIPE = 'to = "tree"\ncompare_images = "path"\n[dedup]\n[split]\nval = "2%"\n'
 _OTHER_SCRIPTS = str.maketrans("abcdefghijklmnopqrstuvwxyz", "图像中有什么颜色人物车辆αβγδεжзиклあいうえ")
 
 
@@ -111,6 +112,17 @@ class Inputs:
 
         return self.once(f"questions-{count}/gold.jsonl", make)
 
+    def array_recipe(self, count: int) -> Path:
+        """The same mixture in one JSON array, which is how LLaVA-1.5's is published."""
+
+        def make(path: Path) -> None:
+            files = sorted(self.recipe(count).parent.glob("*.jsonl"))
+            lines = [line for file in files for line in file.read_bytes().splitlines()]
+            path.with_name("all.json").write_bytes(b"[" + b",\n".join(lines) + b"]")
+            path.write_text(f'{_RECIPE}[[source]]\npath = "all.json"\n')
+
+        return self.once(f"array-recipe-{count}/recipe.toml", make)
+
     def recipe(self, count: int, copies: int = 1) -> Path:
         """A mixture of three sources, one of which repeats a tenth of the records. `copies` multiplies it."""
 
@@ -128,6 +140,6 @@ class Inputs:
                     )
                     path.with_name(f"{copy}{Path(file.name).name[1:]}").write_bytes(text)
             sources = "".join(f'[[source]]\npath = "{one.name}"\n' for one in sorted(path.parent.glob("*.jsonl")))
-            path.write_text(f'to = "tree"\ncompare_images = "path"\n{sources}[dedup]\n[split]\nval = "2%"\n')
+            path.write_text(_RECIPE + sources)
 
         return self.once(f"recipe-{count}-{copies}/recipe.toml", make)

@@ -189,7 +189,7 @@ def mix_datasets(recipe: Path) -> None:
     datasets = _without_torch("datasets")
     text = datasets.Value("string")
     features = datasets.Features(id=text, image=text, model=text, conversations=[{"from": text, "value": text}])
-    files = sorted(map(str, recipe.parent.glob("*.jsonl")))
+    files = sorted(map(str, recipe.parent.glob("*.json*")))
     rows = datasets.load_dataset("json", data_files=files, features=features, split="train", num_proc=CORES)
 
     def keys(batch: dict) -> dict:
@@ -313,10 +313,11 @@ def nothing(_: Path) -> None:
 
 def _without_torch(name: str):
     # These import torch wherever it is installed. The second or two that takes is not held against them.
-    os.environ["USE_TORCH"], sys.modules["torch"] = "0", None
-    module = __import__(name)
-    del sys.modules["torch"]
-    return module
+    if name == "datasets":
+        os.environ["USE_TORCH"] = "0"
+    else:
+        sys.modules["torch"] = None
+    return __import__(name)
 
 
 def _litdata():

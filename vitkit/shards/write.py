@@ -2,7 +2,9 @@
 
 import os
 import struct
-from collections.abc import Iterable
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -21,6 +23,7 @@ from vitkit.shards.plan import ShardPlan
 
 _UNFINISHED = ".unfinished"
 _BUFFER_BYTES = 1 << 19
+_SAMPLES_AHEAD, _READ_BY_THE_CHECK = 16, 1 << 15
 _decoder = msgspec.msgpack.Decoder(Pending)
 
 
@@ -63,8 +66,9 @@ def _write(path: Path, split: str, plan: ShardPlan) -> WrittenShard:
     offsets = [0]
     with path.open("wb") as file:
         out = _Outlet(file)
-        for number, entry in enumerate(read_entries(path.parent, plan.places.tolist()), plan.first_sample):
-            sample, key = _decoder.decode(entry), sample_key(split, number)
+        samples = map(_decoder.decode, read_entries(path.parent, plan.places.tolist()))
+        for number, sample in enumerate(_read_ahead(samples), plan.first_sample):
+            key = sample_key(split, number)
             out.add(tar.header(f"{key}.json", len(sample.json)) + sample.json + tar.padding(len(sample.json)))
             for image in sample.images:
                 out.add(tar.header(f"{key}.{image.member}", image.size))
@@ -76,6 +80,20 @@ def _write(path: Path, split: str, plan: ShardPlan) -> WrittenShard:
         out.flush()
     index = struct.pack(f"<{len(offsets)}Q", *offsets)
     return WrittenShard(_unfinished(split, plan.key), len(plan.places), out.size, out.digest.hexdigest(), index)
+
+
+def _read_ahead(samples: Iterator[Pending]) -> Iterator[Pending]:
+    """Ask for images some samples early, so that a disk has several reads to work on."""
+    waiting: deque[Pending] = deque()
+    for sample in samples:
+        for image in sample.images:
+            if image.whole_file and image.size > _READ_BY_THE_CHECK and sys.platform == "linux":
+                with suppress(OSError), open(image.path, "rb", buffering=0) as file:  # a remote one is not there
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
+        waiting.append(sample)
+        if len(waiting) > _SAMPLES_AHEAD:
+            yield waiting.popleft()
+    yield from waiting
 
 
 def _copy(image: ImageSpan, out: "_Outlet") -> int:
