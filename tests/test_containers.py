@@ -99,7 +99,7 @@ def test_what_python_writes_beyond_json():
     assert ([pairs(tree) for tree in trees], kinds(report)) == ([[("Q", "A")], [("Q", "B")]], {"broken-row": 1})
 
 
-@pytest.mark.parametrize("data", [b"", b"\n", b"[]", b'{"data": []}', gzip.compress(b"")])
+@pytest.mark.parametrize("data", [b"", b"\n", b"[]", b'{"data": []}', gzip.compress(b"", mtime=0)])
 def test_an_empty_source_is_an_error(data):
     with pytest.raises(VitkitError, match="no records"):
         convert(saved("a.json", data))

@@ -1,9 +1,10 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from tests.helpers import SHORT, chat, convert, kinds, messages, pairs, parents, read_lines, write_json
-from vitkit import VitkitError
+from vitkit import DataError, VitkitError
 from vitkit.formats.dialects.captions import PROMPT
 from vitkit.runtime.limits import MAX_TURNS
 
@@ -153,6 +154,14 @@ def test_absolute_paths_become_relative(tmp_path):
     assert "--allow-path" in report.findings[0].fix
     trees, _ = convert(source, allow_paths=["other"])
     assert [(tree.image_root, tree.images) for tree in trees] == [("data", ["a.jpg"]), ("data", ["../other/b.jpg"])]
+
+
+@pytest.mark.parametrize("spell", [int, str, float])
+def test_options_counted_from_one_stop_the_job(spell):
+    rows = [{"question": "Q", "choices": ["x", "y"], "answer": spell(answer)} for answer in (1, 2)]
+    with pytest.raises(DataError, match=r"in\.json:2: .* count from 1"):
+        convert(rows)
+    assert not Path("out.tree.jsonl").exists()
 
 
 def nested(levels):

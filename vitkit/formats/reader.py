@@ -23,6 +23,7 @@ from vitkit.formats.plain import PlainRecord, read_plain
 from vitkit.formats.shapes import Shape, shape_of
 from vitkit.formats.tree_file import check_tree, is_tree, to_tree
 from vitkit.formats.values import to_meta
+from vitkit.runtime.errors import DataError
 from vitkit.runtime.faults import Fault, Kind, Remarks
 from vitkit.runtime.files import as_url
 from vitkit.runtime.ledger import Ledger, Original
@@ -105,6 +106,8 @@ class _Reader:
                     batch.remarks[position] = remarks.copy()
             except Fault as fault:
                 batch.reject(position, fault)
+            except DataError as error:
+                raise DataError(f"{source}: {error}") from None
             except RecursionError:
                 batch.reject(position, Fault(Kind.NESTED_TOO_DEEP))
             remarks.clear()

@@ -9,6 +9,7 @@ from vitkit.formats.dialects.base import FOLLOW_UP_KEY, Fields, is_set
 from vitkit.formats.dialects.chat import LOSS_FLAGS, is_off, read_chat
 from vitkit.formats.dialects.pairs import read_pairs
 from vitkit.formats.values import Record, as_list, as_text
+from vitkit.runtime.errors import DataError
 from vitkit.runtime.faults import Fault, Kind, Remarks
 
 
@@ -85,4 +86,9 @@ def _option_letter(answer: object, options: list[str], *, by_index: bool) -> obj
         return ascii_uppercase[index]
     if is_option and not is_index:
         return answer
+    if by_index and index == len(options):  # rejecting this row alone would leave the others one option out
+        raise DataError(
+            f"the answer is {index}, of {index} options, so the file seems to count from 1; "
+            "give each answer's letter, or its index from 0"
+        )
     raise Fault(Kind.AMBIGUOUS_ANSWER, f"{text} among {', '.join(options)}")
