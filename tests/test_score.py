@@ -64,6 +64,15 @@ def test_missing_and_extra_answers_are_an_error(gold, ids, cause):
         vitkit.score(llava(*"x" * len(ids), ids=ids), gold=gold)
 
 
+def test_questions_on_one_image_are_resampled_together():
+    rows = [{"qid": n, "image": f"{n % 2}.jpg", "question": f"Q{n}?", "answer": "x"} for n in range(40)]
+    rows += [{"qid": n, "question": f"Q{n}?", "answer": "x"} for n in (40, 41)]
+    report = vitkit.score(llava(*"xy" * 21), gold=write_json("gold.json", rows))
+    accuracy = report.results[0].figures["accuracy"]
+    assert (report.questions, report.images) == (42, 4)
+    assert accuracy.mean == 50 and accuracy.low < 5 and accuracy.high > 95
+
+
 def test_answers_are_joined_by_id_and_checked_by_content(gold):
     answers = [
         {"question_id": n, "prompt": f"Q{n}?\nBe brief.", "text": a} for n, a in enumerate(["2", "yes", "A", "-5"])

@@ -1,7 +1,7 @@
 """Questions, and the groups in which they are asked."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from msgspec import Raw, Struct
 
@@ -30,6 +30,8 @@ class Member(Struct, gc=False):
     """The earlier member that it must come after."""
     instruction: str = ""
     conversation: int = 0
+    place: str = ""
+    """Its FILE:ROW."""
 
 
 class Group(Struct, gc=False):
@@ -48,42 +50,44 @@ def scalar_fields(record: Mapping[str, object]) -> dict[str, str]:
     return {key: text for key, value in scalars if len(text := as_text(value, key)) <= _LONGEST_FIELD}
 
 
-def groups_of(trees: Iterable[Tree]) -> list[Group]:
-    """From trees grouped by image. Questions are named by their records' ids, or by FILE:ROW if those repeat."""
-    groups, places = [], []
-    for tree in trees:
-        found = list(_members(tree))
-        groups.append(Group(tree.source, tree.system, tree.image_root, tree.images, [member for member, _ in found]))
-        places += found
-    ids = Counter(member.question.id for member, _ in places)
-    if len(ids) < len(places) or any(name.partition("#")[0] == "" for name in ids):
-        for member, place in places:
-            member.question.id = place
-    return groups
+def group_of(tree: Tree) -> Group:
+    return Group(tree.source, tree.system, tree.image_root, tree.images, list(_members(tree)))
 
 
-def _members(tree: Tree) -> Iterator[tuple[Member, str]]:
+def name_apart(groups: Sequence[Group]) -> None:
+    """Questions are named by their records' ids, or all by FILE:ROW if one repeats or is missing."""
+    members = [member for group in groups for member in group.members]
+    ids = {member.question.id for member in members}
+    if len(ids) < len(members) or any(name[:1] in ("", "#") for name in ids):
+        for member in members:
+            member.question.id = member.place
+
+
+def _members(tree: Tree) -> Iterator[Member]:
     record: dict[str, object] = {"id": tree.id, "source": tree.source, "meta": from_meta(tree.meta)}
     metas = [from_meta(turn.meta) for turn in tree.turns]
     starts = [index for index, meta in enumerate(metas) if index == 0 or "record" in meta]
     # Nothing that follows a turn's own image, or any turn of a text-only chat, can be asked without it.
     binding = {ROOT: not tree.all_images()}
     instructions = tree.instructions()
-    for start, end in zip(starts, [*starts[1:], len(metas)], strict=True):
-        record = record | _mapping(metas[start].get("record"))
+    for start, end in pairwise([*starts, len(metas)]):
+        record |= _mapping(metas[start].get("record"))
+        meta, is_alone = _mapping(record["meta"]), end - start == 1
         for index in range(start, end):
-            turn, suffix = tree.turns[index], f"#{index - start + 1}" if end - start > 1 else ""
+            turn, suffix = tree.turns[index], "" if is_alone else f"#{index - start + 1}"
             binding[index] = binding[turn.follows] or bool(turn.images)
-            fields = scalar_fields(_mapping(record["meta"]) | _mapping(metas[index].get("user")))
-            references = _references(turn.assistant, _mapping(record["meta"]) if end - start == 1 else {})
-            question = Question(f"{record['id']}{suffix}", turn.user, references, turn.images, fields=fields)
+            given = meta | _mapping(metas[index].get("user"))
+            fields = scalar_fields(given) if given else {}
+            references = _references(turn.assistant, meta if is_alone else {})
+            question = Question(f"{record['id']}{suffix}", turn.user, references, turn.images, (), fields)
             needs = turn.follows if turn.pinned or binding[index] else ROOT
-            yield Member(question, needs, instructions[index], start), f"{record['source']}{suffix}"
+            yield Member(question, needs, instructions[index], start, f"{record['source']}{suffix}")
 
 
 def _references(answer: str, meta: dict[str, object]) -> tuple[str, ...]:
     """A flat row's list of answers is kept in its meta; any of them is right."""
-    votes = listed if isinstance(listed := meta.get("answers") or meta.get("answer"), list) else []
+    if not isinstance(votes := meta.get("answers") or meta.get("answer"), list):
+        return (answer,) if answer.strip() else ()
     given = [vote.get("answer") if isinstance(vote, dict) else vote for vote in votes]
     texts = [answer, *(as_text(vote, "an answer") for vote in given if not isinstance(vote, list | dict))]
     return tuple(dict.fromkeys(filter(str.strip, texts)))

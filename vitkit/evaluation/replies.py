@@ -29,7 +29,7 @@ class Reply(NamedTuple):
     """Whether nothing came before it but what it depends on."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Answered:
     question: Question
     cluster: str
@@ -41,7 +41,8 @@ class Answered:
     @property
     def official(self) -> str:
         """The reply that a benchmark's own figures take."""
-        return next(reply.text for reply in self.replies if reply.alone)
+        first = self.replies[0]
+        return first.text if first.alone else next(reply.text for reply in self.replies if reply.alone)
 
 
 def first_of(row: Record, *keys: str) -> str:

@@ -37,6 +37,7 @@ class RowReader:
         """Every row of the files, whatever their container, without the bytes of embedded images."""
         rows: list[Record] = []
         for path in (file for given in paths for file in (sorted(given.glob("*.txt")) or list_files(given))):
+            name = path.name
             for number, record in enumerate(self._records(path), 1):
                 row = msgspec.to_builtins(record) if isinstance(record, msgspec.Struct) else record
                 try:
@@ -46,7 +47,8 @@ class RowReader:
                         row["image"] = self._extract(row["image"])
                 except (Fault, ValueError) as error:
                     raise DataError(f"{path}:{number}: {error}") from None
-                rows.append(row | {FILE: path.name, ROW: len(rows)})
+                row[FILE], row[ROW] = name, len(rows)
+                rows.append(row)
         return rows
 
     def _records(self, path: Path) -> Iterator[Any]:

@@ -5,31 +5,38 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from vitkit.evaluation.questions import Group, groups_of
+from msgspec import msgpack
+
+from vitkit.evaluation.questions import Group, group_of, name_apart
 from vitkit.formats.batch import Batch
 from vitkit.formats.options import Reading
 from vitkit.formats.unpacking import Unpacker
+from vitkit.formats.waiting import pack
 from vitkit.jobs.source import Source
 from vitkit.runtime.errors import DataError
-from vitkit.tree import Tree
 
 
-def question_source(paths: Sequence[Path], reading: Reading, workers: int | None) -> Source:
-    return Source(paths, replace(reading, group_by_image=True, needs_answers=False), workers)
+def question_source(paths: Sequence[Path], reading: Reading, workers: int | None, *, grouped: bool = True) -> Source:
+    return Source(paths, replace(reading, group_by_image=grouped, needs_answers=False), workers)
 
 
 def read_groups(source: Source, unpacker: Unpacker | None) -> list[Group]:
     """Embedded images go to the unpacker's folder, or are dropped: only text stays in memory."""
-    return groups_of(tree for trees in source.map(partial(_collect, unpacker), "Reading") for tree in trees)
+    parts = source.map(partial(_collect, unpacker), "Reading")
+    groups = [group for part in parts for group in msgpack.decode(part, type=list[Group])]
+    name_apart(groups)
+    return groups
 
 
-def _collect(unpacker: Unpacker | None, _: int, batches: Iterable[Batch]) -> list[Tree]:
-    trees = [tree for batch in batches for tree in batch.trees.values()]
-    for tree in trees:
-        if unpacker:
-            unpacker.unpack(tree)
-        tree.rename_images(str)  # a plain string, without the bytes
-    return trees
+def _collect(unpacker: Unpacker | None, _: int, batches: Iterable[Batch]) -> bytes:
+    """Packed, which is several times quicker than pickled, and keeps an embedded image's name alone."""
+    groups = []
+    for batch in batches:
+        for tree in batch.trees.values():
+            if unpacker and batch.has_bytes:
+                unpacker.unpack(tree)
+            groups.append(group_of(tree))
+    return pack(groups)
 
 
 def refuse_rejects(source: Source) -> None:

@@ -99,15 +99,19 @@ class _Key:
             raise VitkitError("--gold holds no answers; a benchmark's own files need --benchmark")
 
     def _plain_items(self, paths: list[Path]) -> list[Item]:
-        source = question_source(paths, self.reading, None)
+        source = question_source(paths, self.reading, None, grouped=False)
         source.open(Path(mkdtemp(dir=self.reader.scratch)), rejects=None)
-        groups = read_groups(source, None)
+        records = read_groups(source, None)
         refuse_rejects(source)
-        return [
-            Item(member.question, group.images[0] if len(group.images) == 1 else None, member.question.text, group.id)
-            for group in groups
-            for member in group.members
-        ]
+        clusters: dict[tuple[str, ...], str] = {}
+        items = []
+        for record in records:
+            cluster = (
+                clusters.setdefault((record.image_root, *record.images), record.id) if record.images else record.id
+            )
+            image = record.images[0] if len(record.images) == 1 else None
+            items += [Item(member.question, image, member.question.text, cluster) for member in record.members]
+        return items
 
     def match(self, file: Path, rows: list[Record], reply_key: str | None) -> AnswerSet:
         if is_ordering(rows[0]):

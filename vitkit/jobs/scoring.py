@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from heapq import nlargest
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
@@ -17,13 +17,15 @@ from vitkit.evaluation.questions import Question
 from vitkit.evaluation.replies import Answered, refuse_mismatch, same_question
 from vitkit.evaluation.submission import write_submission
 from vitkit.jobs.outputs import is_export, publish_export
-from vitkit.models.endpoint import Endpoint
 from vitkit.runtime.bootstrap import Draws, Estimate
 from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.files import StrPath, refuse_clash, staging
 from vitkit.runtime.page import is_page, write_page
 from vitkit.runtime.parallel import map_requests
 from vitkit.runtime.progress import track
+
+if TYPE_CHECKING:
+    from vitkit.models.endpoint import Endpoint
 
 _UNSTABLE_LISTED = 10
 _SQUARES_DRAWN = 100
@@ -84,6 +86,8 @@ class Scoring:
             raise VitkitError(f"a judge for {self.name} is named by both --judge URL and --judge-model NAME")
         self.judge = None
         if self.judge_url and self.judge_model:
+            from vitkit.models.endpoint import Endpoint  # slow to import
+
             key = "VITKIT_JUDGE_API_KEY"
             self.judge = partial(
                 _ask, Endpoint(self.judge_url, self.judge_model, key_variable=key, concurrency=_JUDGE_REQUESTS)
@@ -160,7 +164,7 @@ def has_gold(questions: Sequence[Question]) -> bool:
     return not bare
 
 
-def _ask(endpoint: Endpoint, prompts: Sequence[str]) -> list[str]:
+def _ask(endpoint: "Endpoint", prompts: Sequence[str]) -> list[str]:
     def review(numbered: tuple[int, str]) -> tuple[int, str]:
         return numbered[0], endpoint.complete([{"role": "user", "content": numbered[1]}], 1024, temperature=0.2)
 

@@ -14,7 +14,7 @@ from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.faults import Fault
 
 
-@dataclass
+@dataclass(slots=True)
 class Item:
     question: Question
     image: str | None
@@ -63,12 +63,17 @@ def items_of(benchmark: Benchmark, questions: list[Record], gold: list[Record]) 
 
 
 def _keyed(benchmark: Benchmark, rows: Iterable[Record]) -> Iterator[tuple[str, Record]]:
-    seen: Counter[str] = Counter()
+    seen: dict[str, int] = {}
     for row in rows:
         if not (key := benchmark.key(row)):
             raise ValueError(f"a row of {row[FILE]} does not say which question it is")
-        seen[key] += 1
-        yield key if seen[key] == 1 else f"{key}#{seen[key]}", row
+        yield _numbered(key, seen), row
+
+
+def _numbered(key: str, seen: dict[str, int]) -> str:
+    """KEY the first time, then KEY#2, and so on."""
+    count = seen[key] = seen.get(key, 0) + 1
+    return key if count == 1 else f"{key}#{count}"
 
 
 def reply_key_of(benchmark: Benchmark, items: Sequence[Item], rows: list[Record], file: object) -> str:
@@ -101,25 +106,27 @@ def match_answers(
 ) -> list[Answered]:
     """One reply for each item, from rows in another harness's layout. `questions` explains the ids that they use."""
     by_key = {item.question.id: item for item in items}
-    by_id = _unique((first_of(item.question.fields, *ID_KEYS), key) for key, item in by_key.items())
+    by_id = _unique(
+        (first_of(one.question.fields, *ID_KEYS), key) for key, one in by_key.items() if one.question.fields
+    )
     prepared = benchmark.prepare(questions, [])[0] if questions else []
     explained = _unique((first_of(row, *ID_KEYS), benchmark.key(row)) for row in prepared)
 
     replies: dict[str, str] = {}
-    seen: Counter[str] = Counter()
+    seen: dict[str, int] = {}
     extra, differing = [], []
     for row in rows:
-        rest, name = {key: value for key, value in row.items() if key != reply_key}, first_of(row, *ID_KEYS)
+        rest, name = row.copy(), first_of(row, *ID_KEYS)
+        reply = rest.pop(reply_key, None)
         key = explained.get(name) if "round_id" not in row else None
         key = key or (own if (own := benchmark.key(rest)) in by_key else by_id.get(name, own or name))
-        seen[key] += 1
-        key = key if seen[key] == 1 else f"{key}#{seen[key]}"
+        key = _numbered(key, seen)
         if key not in by_key:
             extra.append(key or "a row with no id")
         elif _contradicts(rest, by_key[key]):
             differing.append(key)
-        elif row.get(reply_key) is not None:
-            replies[key] = as_text(row[reply_key], "an answer")
+        elif reply is not None:
+            replies[key] = as_text(reply, "an answer")
     if len(extra) == len(rows) and not questions:
         raise DataError(f"no id in {file} is the gold's; name the question file that they come from with --questions")
     refuse_mismatch(file, missing_from(benchmark, items, {*replies, *differing}), extra, differing)
@@ -129,9 +136,10 @@ def match_answers(
 
 def _contradicts(row: Record, item: Item) -> bool:
     """Whether an answer's own copy of the question or the image's name is another one's."""
-    names = [image for image in (row.get("image"), item.image) if type(image) is str and image]
-    is_other_image = len(names) > 1 and PurePath(names[0]).stem != PurePath(names[1]).stem
-    return is_other_image or not same_question(first_of(row, "prompt", "question"), item.wording)
+    given, own = row.get("image"), item.image
+    if given and own and type(given) is type(own) is str and PurePath(given).stem != PurePath(own).stem:
+        return True
+    return not same_question(first_of(row, "prompt", "question"), item.wording)
 
 
 def missing_from(benchmark: Benchmark, items: Sequence[Item], answered: set[str]) -> list[str]:

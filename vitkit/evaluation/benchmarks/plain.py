@@ -14,11 +14,7 @@ _JOINING = re.compile(r"(?<=[^\W\d])[-/,](?=[^\W\d])|(?<=\D),")
 
 class Accuracy(Benchmark):
     def grade(self, question: Question, reply: str) -> Grade:
-        exact = any(reply.strip().lower() == reference.strip().lower() for reference in question.references)
-        said, references = _normal(reply), list(map(_normal, question.references))
-        matches = said in references
-        opens = any(said.startswith(f"{reference} ") for reference in references)
-        return self.graded(question, matches, exact_match=exact, right_but_longer=opens and not matches)
+        return _grade(question.references, reply)
 
 
 class ExactMatch(Accuracy):
@@ -27,6 +23,16 @@ class ExactMatch(Accuracy):
     def grade(self, question: Question, reply: str) -> Grade:
         ratios = super().grade(question, reply).ratios
         return Grade(ratios["exact_match"][0], ratios)
+
+
+@lru_cache(maxsize=1 << 16)
+def _grade(references: tuple[str, ...], reply: str) -> Grade:
+    exact = any(reply.strip().lower() == reference.strip().lower() for reference in references)
+    said, right = _normal(reply), list(map(_normal, references))
+    matches = said in right
+    longer = not matches and any(said.startswith(f"{reference} ") for reference in right)
+    figures = {"accuracy": matches, "exact_match": exact, "right_but_longer": longer}
+    return Grade(float(matches), {name: (float(figure), 1) for name, figure in figures.items()})
 
 
 @lru_cache(maxsize=1 << 16)

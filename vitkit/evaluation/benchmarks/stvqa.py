@@ -1,7 +1,5 @@
 """ST-VQA: average normalised Levenshtein similarity."""
 
-from rapidfuzz.distance import Levenshtein
-
 from vitkit.evaluation.benchmarks.base import Benchmark, Grade, original_id
 from vitkit.evaluation.questions import Question
 from vitkit.formats.values import Record
@@ -21,6 +19,8 @@ class STVQA(Benchmark):
         return row.get("image") or row.get("file_path") or in_dataset
 
     def grade(self, question: Question, reply: str) -> Grade:
+        from rapidfuzz.distance import Levenshtein  # no other benchmark waits for it
+
         said = reply.strip().lower()
         distance = min(Levenshtein.normalized_distance(said, answer.strip().lower()) for answer in question.references)
         value = 1 - distance if distance < _THRESHOLD else 0  # at exactly 0.5, M4C and lmms-eval give 0.5
