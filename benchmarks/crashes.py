@@ -40,11 +40,12 @@ def kills(source: Path, folder: Path, count: int) -> Counter[str]:
         if (seed := outcomes["attempts"] + 1) % 3 == 0:
             shutil.rmtree(folder)
         before = state(folder)
-        build = subprocess.Popen(command(source, folder, seed), stderr=subprocess.DEVNULL, start_new_session=True)
+        build = subprocess.Popen(command(source, folder, seed), stderr=subprocess.PIPE, start_new_session=True)
         time.sleep(rng.uniform(0.3, 1.05) * whole)  # before that, Python is still starting
         os.killpg(build.pid, signal.SIGKILL)
+        build.communicate()  # waits for its workers too, which hold the folder's lock until they are gone
         outcomes["attempts"] += 1
-        if build.wait() == -signal.SIGKILL:
+        if build.returncode == -signal.SIGKILL:
             left = {before: "left as it was", f"seed {seed}": "left whole and new"}[state(folder)]
             resumed = vitkit.shard(source, folder, shards=40, seed=seed).resumed
             assert state(folder) == f"seed {seed}"
