@@ -300,7 +300,9 @@ def copy_images(path: Path) -> None:
 
 
 def read_files(folder: Path) -> None:
-    buffer = bytearray(1 << 18)
+    from mmap import mmap
+
+    buffer = mmap(-1, 1 << 18)  # page-aligned: some AMD processors copy slowly to a few bytes past a page's start
     for name in _tars(folder):
         with open(name, "rb", buffering=0) as file:
             while file.readinto(buffer):

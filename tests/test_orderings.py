@@ -8,6 +8,7 @@ import vitkit
 from tests.helpers import SHORT, chat, read_lines, write_json
 from vitkit import DataError, VitkitError
 from vitkit.evaluation.orderings import PADDING, latin_square
+from vitkit.formats import grouping
 from vitkit.runtime.schemas import schema_error
 
 
@@ -66,6 +67,17 @@ def test_an_instruction_goes_with_the_first_question_of_its_own_conversation():
     for line in orderings(records):
         texts = [question["text"] for question in line["questions"]]
         assert [text for text in texts if SHORT in text] == [next(text for text in texts if text[0] == "A")]
+
+
+@pytest.mark.parametrize("last_id", ["new", "0.jpg0", None])
+def test_totals_and_names_hold_across_parts(monkeypatch, last_id):
+    records = [row for n in range(20) for row in rows(3, f"{n}.jpg")]
+    records[-1]["id"] = last_id
+    whole = orderings(records)
+    monkeypatch.setattr(grouping, "BLOCK_BYTES", 300)
+    assert orderings(records, workers=2) == whole
+    assert {line["total"] for line in whole} == {len(whole)} == {80}
+    assert whole[0]["questions"][0]["id"] == ("0.jpg0" if last_id == "new" else "q.jsonl:1")
 
 
 def answered(lines):

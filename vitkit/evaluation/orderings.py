@@ -1,6 +1,7 @@
 """The orders in which a group's questions are asked: alone, in sequence, or as a balanced Latin square."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import Literal
 
@@ -51,6 +52,7 @@ class Ordering(Struct, omit_defaults=True, kw_only=True, gc=False):
         return self.id, tuple(self.order)
 
 
+@cache
 def latin_square(size: int) -> list[list[int]]:
     """Williams's design: each item once in every position, and once directly after every other.
 
@@ -62,18 +64,25 @@ def latin_square(size: int) -> list[list[int]]:
     return [[items[(entry + row) % even] for entry in first] for row in range(even)]
 
 
-def orderings_of(groups: Iterable[Group], protocol: str, max_group: int, benchmark: str = "") -> list[Ordering]:
+def check_protocol(protocol: str, max_group: int) -> None:
     if protocol not in ("single", "multi", "latin"):
         raise VitkitError(f"unknown --protocol {protocol!r}; choose from single, multi, latin")
     if max_group < 2:
         raise VitkitError("--max-group must be 2 or more")
+
+
+def orderings_of(
+    groups: Iterable[Group], protocol: str, max_group: int, benchmark: str = "", total: int = 0
+) -> list[Ordering]:
+    """`total` counts the whole file's orderings, where these are a part of them."""
+    check_protocol(protocol, max_group)
     orderings = [
         Ordering(
             version=VERSION,
             id=name,
             protocol=protocol,  # type: ignore[arg-type]
             order=order,
-            total=0,
+            total=total,
             group=group.id,
             system=group.system,
             image_root=group.image_root,
@@ -82,14 +91,15 @@ def orderings_of(groups: Iterable[Group], protocol: str, max_group: int, benchma
             benchmark=benchmark,
         )
         for group in groups
-        for name, order in _orders(group, protocol, max_group)
+        for name, order in orders_of(group, protocol, max_group)
     ]
-    for ordering in orderings:
+    for ordering in () if total else orderings:
         ordering.total = len(orderings)
     return orderings
 
 
-def _orders(group: Group, protocol: str, max_group: int) -> Iterator[tuple[str, list[int]]]:
+def orders_of(group: Group, protocol: str, max_group: int) -> Iterator[tuple[str, list[int]]]:
+    """Each order of the group's members, under the name of its square."""
     blocks = _blocks(group)
     if protocol == "single":
         yield from ((group.id, block) for block in blocks)

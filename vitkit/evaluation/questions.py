@@ -1,9 +1,12 @@
 """Questions, and the groups in which they are asked."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
+import numpy as np
 from msgspec import Raw, Struct
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from vitkit.formats.values import as_text, from_meta
 from vitkit.tree import ROOT, Tree
@@ -54,12 +57,21 @@ def group_of(tree: Tree) -> Group:
     return Group(tree.source, tree.system, tree.image_root, tree.images, list(_members(tree)))
 
 
-def name_apart(groups: Sequence[Group]) -> None:
-    """Questions are named by their records' ids, or all by FILE:ROW if one repeats or is missing."""
-    members = [member for group in groups for member in group.members]
-    ids = {member.question.id for member in members}
-    if len(ids) < len(members) or any(name[:1] in ("", "#") for name in ids):
-        for member in members:
+def id_keys(groups: Iterable[Group]) -> NDArray[np.uint64]:
+    """A hash of each question's id, and 0 where its record has none."""
+    ids = (member.question.id for group in groups for member in group.members)
+    return np.array([0 if name[:1] in ("", "#") else xxh3_64_intdigest(name.encode()) for name in ids], np.uint64)
+
+
+def ids_suffice(keys: NDArray[np.uint64]) -> bool:
+    """If one id is missing or repeats, all questions must be named by their places."""
+    ordered = np.sort(keys)
+    return bool(ordered.all() and np.diff(ordered).all())
+
+
+def name_by_place(groups: Iterable[Group]) -> None:
+    for group in groups:
+        for member in group.members:
             member.question.id = member.place
 
 

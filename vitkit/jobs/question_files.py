@@ -1,19 +1,21 @@
 """Questions from any source that vitkit reads, grouped by image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from msgspec import msgpack
 
-from vitkit.evaluation.questions import Group, group_of, name_apart
+from vitkit.evaluation.questions import Group, group_of, id_keys, ids_suffice, name_by_place
 from vitkit.formats.batch import Batch
 from vitkit.formats.options import Reading
 from vitkit.formats.unpacking import Unpacker
 from vitkit.formats.waiting import pack
 from vitkit.jobs.source import Source
 from vitkit.runtime.errors import DataError
+
+unpack_groups = msgpack.Decoder(list[Group]).decode
 
 
 def question_source(paths: Sequence[Path], reading: Reading, workers: int | None, *, grouped: bool = True) -> Source:
@@ -22,21 +24,23 @@ def question_source(paths: Sequence[Path], reading: Reading, workers: int | None
 
 def read_groups(source: Source, unpacker: Unpacker | None) -> list[Group]:
     """Embedded images go to the unpacker's folder, or are dropped: only text stays in memory."""
-    parts = source.map(partial(_collect, unpacker), "Reading")
-    groups = [group for part in parts for group in msgpack.decode(part, type=list[Group])]
-    name_apart(groups)
+    groups = [group for part in source.map(partial(_packed, unpacker), "Reading") for group in unpack_groups(part)]
+    if not ids_suffice(id_keys(groups)):
+        name_by_place(groups)
     return groups
 
 
-def _collect(unpacker: Unpacker | None, _: int, batches: Iterable[Batch]) -> bytes:
-    """Packed, which is several times quicker than pickled, and keeps an embedded image's name alone."""
-    groups = []
+def groups_in(batches: Iterable[Batch], unpacker: Unpacker | None) -> Iterator[Group]:
     for batch in batches:
         for tree in batch.trees.values():
             if unpacker and batch.has_bytes:
                 unpacker.unpack(tree)
-            groups.append(group_of(tree))
-    return pack(groups)
+            yield group_of(tree)
+
+
+def _packed(unpacker: Unpacker | None, _: int, batches: Iterable[Batch]) -> bytes:
+    """Packing is quicker than pickling, and keeps an embedded image's name alone."""
+    return pack(list(groups_in(batches, unpacker)))
 
 
 def refuse_rejects(source: Source) -> None:
