@@ -65,7 +65,7 @@ def orderings(
                     path.unlink()
             unpacker.publish()
             publish_export(stage / "output", output, source.files)
-        return OrderingsReport(**source.finish(), output=str(output) if total else None, **counts)
+        return OrderingsReport(**source.finish() | counts, output=str(output) if total else None)
 
 
 class _Part(NamedTuple):

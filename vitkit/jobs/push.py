@@ -1,13 +1,11 @@
 """push: upload a shard folder to the Hugging Face Hub."""
 
-from huggingface_hub import HfApi
 from msgspec import Struct
 
 from vitkit.runtime.errors import DataError, VitkitError
 from vitkit.runtime.files import StrPath
 from vitkit.runtime.remote import fetched
 from vitkit.shards.card import card_problems
-from vitkit.shards.hub import commit_changes, hub_errors, open_repo, plan_changes
 from vitkit.shards.manifest import checksum_problems, is_shard_file, load_manifest
 from vitkit.shards.verdict import last_failures
 
@@ -31,6 +29,11 @@ def push(
 
     A new repository is private unless `public`. The visibility of an existing one is never changed.
     """
+    # Slow to import, and most recipes, whose report can hold this one, never push.
+    from huggingface_hub import HfApi
+
+    from vitkit.shards.hub import commit_changes, hub_errors, open_repo, plan_changes
+
     folder = fetched(shards, is_shard_file)
     manifest = load_manifest(folder)
     if repo.count("/") != 1:
