@@ -65,7 +65,9 @@ def orderings(
                     path.unlink()
             unpacker.publish()
             publish_export(stage / "output", output, source.files)
-        return OrderingsReport(**source.finish() | counts, output=str(output) if total else None)
+        fields = source.finish()
+        fields |= counts
+        return OrderingsReport(**fields, output=str(output) if total else None)
 
 
 class _Part(NamedTuple):
