@@ -1,4 +1,4 @@
-"""Run the benchmarks, and print one table. All of them take about an hour on two cores, and 60 GB of disk."""
+"""Run the benchmarks, and print one table. All of them take over an hour on two cores, and 60 GB of disk."""
 
 import argparse
 import compileall

@@ -15,6 +15,7 @@ from PIL import Image
 Record = dict[str, Any]
 SHORT = "\nAnswer the question using a single word or phrase."
 LETTER = "\nAnswer with the option's letter from the given choices directly."
+_SERIAL = b"serialnumber"
 _OPENERS = ("What", "What is the", "Is the", "Are there", "How many", "Which", "Where is the", "Who", "Can you", "Why")
 _COMMON = "the the the a of of in is and to on with that are you your image other person near two white left right"
 
@@ -92,11 +93,12 @@ def with_images(folder: Path, count: int, *, text_only: bool = False) -> Path:
         for _ in range(50):
             buffer = io.BytesIO()
             pixels = rng.normal(128, 42, (480, 640, 3)).clip(0, 255).astype(np.uint8)
-            Image.fromarray(pixels).save(buffer, "JPEG", quality=int(rng.integers(86, 94)))
+            Image.fromarray(pixels).save(buffer, "JPEG", quality=int(rng.integers(86, 94)), comment=_SERIAL)
             jpegs.append(buffer.getvalue())
         rows = list(records(count, seed=1) if text_only else islice(records(count * 11 // 10, seed=1), count))
         for number, row in enumerate(row for row in rows if "image" in row):
             (image := path.parent / row["image"]).parent.mkdir(parents=True, exist_ok=True)
-            image.write_bytes(jpegs[number % len(jpegs)])
+            # No two files have the same bytes, so that no side can spare itself a decode.
+            image.write_bytes(jpegs[number % len(jpegs)].replace(_SERIAL, b"%012d" % number, 1))
         write_array(path, iter(rows))
     return path
