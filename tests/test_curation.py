@@ -63,7 +63,7 @@ def test_pages_of_different_text_in_one_layout_do_not_match(lines):
 
 def test_many_equal_hashes_are_not_compared_in_all_pairs(monkeypatch):
     compared, alike = [], perceptual._alike
-    monkeypatch.setattr(perceptual, "_alike", lambda left, right: compared.append(len(left)) or alike(left, right))
+    monkeypatch.setattr(perceptual, "_alike", lambda left, *rest: compared.append(len(left)) or alike(left, *rest))
     assert not perceptual.first_alike(
         np.tile(np.random.default_rng(0).integers(256, size=perceptual.THUMBNAIL_BYTES, dtype=np.uint8), (5000, 1))
     ).any()

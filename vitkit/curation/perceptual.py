@@ -35,15 +35,17 @@ def thumbnail(data: bytes, name: str) -> bytes:
 def first_alike(thumbnails: Thumbnails) -> Rows:
     """For each image, the first one that it is a copy of, directly or through others. They may lie on disk."""
     count = len(thumbnails)
-    hashes = np.concatenate([_hashes(thumbnails[start : start + _AT_ONCE]) for start in range(0, count, _AT_ONCE)])
+    blocks = [thumbnails[start : start + _AT_ONCE] for start in range(0, count, _AT_ONCE)]
+    hashes, detail = np.concatenate([*map(_hashes, blocks)]), np.concatenate([*map(_detail, blocks)])
     first = everyone = np.arange(count)
     for left, right in _proposals(hashes):
-        new = first[left] != first[right]
+        # Pages with a few words each differ by less than a copy does, so of such images nothing can be said.
+        new = (first[left] != first[right]) & (detail[left] >= _LEAST_DETAIL)
         left, right = left[new], right[new]
         alike = np.zeros(len(left), bool)
         for start in range(0, len(left), _AT_ONCE):
             some = slice(start, start + _AT_ONCE)
-            alike[some] = _alike(thumbnails[left[some]], thumbnails[right[some]])
+            alike[some] = _alike(thumbnails[left[some]], thumbnails[right[some]], detail[left[some]])
         if alike.any():
             first = first_of_linked(count, np.r_[everyone, left[alike]], np.r_[first, right[alike]])
     return first
@@ -79,15 +81,13 @@ def _proposals(hashes: NDArray[np.uint64]) -> Iterator[tuple[Rows, Rows]]:
         yield np.concatenate(left), np.concatenate(right)
 
 
-def _alike(left: Thumbnails, right: Thumbnails) -> NDArray[np.bool_]:
+def _alike(left: Thumbnails, right: Thumbnails, detail: NDArray[np.float32]) -> NDArray[np.bool_]:
     """They differ by no more than resampling and compression explain: little overall, and nowhere by much."""
     difference = np.abs(left.astype(np.float32) - right)
     spots, tints = difference[:, :_PIXELS], difference[:, _PIXELS:]
-    detail = _detail(left)
     quiet = np.sqrt(np.square(spots).mean(1)) <= np.minimum(_NOISE_OF_DETAIL * detail, _MOST_NOISE)
     even = (spots.max(1) <= _LARGEST_SPOT) & (tints.max(1) <= _LARGEST_TINT)
-    # Pages with a few words each differ by less than a copy does, so of such images nothing can be said.
-    alike: NDArray[np.bool_] = quiet & even & (detail >= _LEAST_DETAIL)
+    alike: NDArray[np.bool_] = quiet & even
     return alike
 
 
