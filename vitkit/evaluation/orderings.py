@@ -71,12 +71,17 @@ def check_protocol(protocol: str, max_group: int) -> None:
         raise VitkitError("--max-group must be 2 or more")
 
 
-def orderings_of(
-    groups: Iterable[Group], protocol: str, max_group: int, benchmark: str = "", total: int = 0
-) -> list[Ordering]:
-    """`total` counts the whole file's orderings, where these are a part of them."""
+def orderings_of(groups: Iterable[Group], protocol: str, max_group: int, benchmark: str = "") -> list[Ordering]:
     check_protocol(protocol, max_group)
-    orderings = [
+    orderings = [line for group in groups for line in lines_of(group, protocol, max_group, 0, benchmark)]
+    for ordering in orderings:
+        ordering.total = len(orderings)
+    return orderings
+
+
+def lines_of(group: Group, protocol: str, max_group: int, total: int, benchmark: str = "") -> list[Ordering]:
+    """One group's orderings, in a file of `total`."""
+    return [
         Ordering(
             version=VERSION,
             id=name,
@@ -90,12 +95,8 @@ def orderings_of(
             questions=list(_as_asked(group, order)),
             benchmark=benchmark,
         )
-        for group in groups
         for name, order in orders_of(group, protocol, max_group)
     ]
-    for ordering in () if total else orderings:
-        ordering.total = len(orderings)
-    return orderings
 
 
 def orders_of(group: Group, protocol: str, max_group: int) -> Iterator[tuple[str, list[int]]]:

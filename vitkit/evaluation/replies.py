@@ -41,8 +41,7 @@ class Answered:
     @property
     def official(self) -> str:
         """The reply that a benchmark's own figures take."""
-        first = self.replies[0]
-        return first.text if first.alone else next(reply.text for reply in self.replies if reply.alone)
+        return next(reply.text for reply in self.replies if reply.alone)
 
 
 def first_of(row: Record, *keys: str) -> str:

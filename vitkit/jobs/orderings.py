@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vitkit.evaluation.orderings import MAX_GROUP, check_protocol, orderings_of, orders_of
+from vitkit.evaluation.orderings import MAX_GROUP, check_protocol, lines_of, orders_of
 from vitkit.evaluation.questions import id_keys, ids_suffice, name_by_place
 from vitkit.formats.batch import Batch
 from vitkit.formats.options import Reading
@@ -99,5 +99,5 @@ def _write_lines(folder: str, max_group: int, total: int, by_place: bool, path: 
     with path.open("wb") as file:
         for group in groups:
             group.image_root = stored(group.image_root)
-            file.write(encoder.encode_lines(orderings_of([group], "latin", max_group, total=total)))
+            file.write(encoder.encode_lines(lines_of(group, "latin", max_group, total)))
     return path

@@ -106,9 +106,7 @@ def match_answers(
 ) -> list[Answered]:
     """One reply for each item, from rows in another harness's layout. `questions` explains the ids that they use."""
     by_key = {item.question.id: item for item in items}
-    by_id = _unique(
-        (first_of(one.question.fields, *ID_KEYS), key) for key, one in by_key.items() if one.question.fields
-    )
+    by_id = _unique((first_of(item.question.fields, *ID_KEYS), key) for key, item in by_key.items())
     prepared = benchmark.prepare(questions, [])[0] if questions else []
     explained = _unique((first_of(row, *ID_KEYS), benchmark.key(row)) for row in prepared)
 

@@ -14,7 +14,8 @@ _JOINING = re.compile(r"(?<=[^\W\d])[-/,](?=[^\W\d])|(?<=\D),")
 
 class Accuracy(Benchmark):
     def grade(self, question: Question, reply: str) -> Grade:
-        return _grade(question.references, reply)
+        matches, exact, longer = _compared(question.references, reply)
+        return self.graded(question, matches, exact_match=exact, right_but_longer=longer)
 
 
 class ExactMatch(Accuracy):
@@ -26,13 +27,12 @@ class ExactMatch(Accuracy):
 
 
 @lru_cache(maxsize=1 << 16)
-def _grade(references: tuple[str, ...], reply: str) -> Grade:
+def _compared(references: tuple[str, ...], reply: str) -> tuple[bool, bool, bool]:
+    """Whether the reply matches a reference, does so exactly, or only opens with one."""
     exact = any(reply.strip().lower() == reference.strip().lower() for reference in references)
     said, right = _normal(reply), list(map(_normal, references))
     matches = said in right
-    longer = not matches and any(said.startswith(f"{reference} ") for reference in right)
-    figures = {"accuracy": matches, "exact_match": exact, "right_but_longer": longer}
-    return Grade(float(matches), {name: (float(figure), 1) for name, figure in figures.items()})
+    return matches, exact, not matches and any(said.startswith(f"{reference} ") for reference in right)
 
 
 @lru_cache(maxsize=1 << 16)
