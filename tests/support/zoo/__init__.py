@@ -9,21 +9,42 @@ import torch
 import transformers as hf
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES as INSTALLED
 
-from . import gemma, glm, idefics, llava, mistral, qwen, tiled  # noqa: F401 - they register their recipes
+from . import (  # noqa: F401 - they register their recipes
+    cohere,
+    deepseek,
+    discrete,
+    gemma,
+    glm,
+    idefics,
+    inkling,
+    liquid,
+    llava,
+    meta,
+    minicpm,
+    mistral,
+    molmo,
+    qwen,
+    sparse,
+    tiled,
+    untiled,
+)
 from .configs import tiny_config
 from .recipes import RECIPES
 from .templates import FromTrl
-
-_REASONS = {}
+from .unbuilt import REASONS
 
 NAMES = [name for name in RECIPES if name in INSTALLED]
-UNBUILT = {name: _REASONS.get(name, "no tiny model written") for name in INSTALLED if name not in RECIPES}
+UNBUILT = {name: REASONS.get(name, "no tiny model written") for name in INSTALLED if name not in RECIPES}
 
 
 def build(model_type, attention="sdpa"):
-    """A new fp32 model in eval mode, always with the same weights, and the type's processor, which is shared."""
+    """A new fp32 model in eval mode, always with the same weights, and the type's processor, which is shared.
+
+    A model or tower that has no SDPA gets eager attention in its place.
+    """
     processor, settings = _parts(model_type)
     config = tiny_config(model_type, processor, settings)
+    attention = None if attention == "sdpa" else attention  # the default, which falls back by itself
     torch.manual_seed(0)
     model = hf.AutoModelForImageTextToText.from_config(config, attn_implementation=attention, dtype=torch.float32)
     _make_sensitive(model)
@@ -49,5 +70,5 @@ def _make_sensitive(model):
     for name, weight in model.named_parameters():
         if name.endswith("A_log"):  # a recurrent state would forget within a few tokens
             torch.nn.init.uniform_(weight, -5, -3)
-        elif (weight.ndim > 1 or name.endswith("gate")) and not weight.any():
+        elif (weight.ndim > 1 or name.endswith(("gate", "weight"))) and not weight.any():
             torch.nn.init.normal_(weight, std=0.2)

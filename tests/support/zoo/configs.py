@@ -11,14 +11,17 @@ SQUARE = {"height": 32, "width": 32}
 # The tiny value of each field that a config has, under all the names that the families give it.
 _NAMES_BY_VALUE = {
     0.1: "initializer_range",
-    1: "num_key_value_heads n_group topk_group n_shared_experts first_k_dense_replace linear_num_key_heads",
-    2: "num_hidden_layers depth num_attention_heads num_heads num_experts_per_tok linear_num_value_heads",
-    4: "num_experts num_local_experts n_routed_experts",
-    8: "patch_size",
-    12: "sliding_window",
-    16: """head_dim linear_key_head_dim linear_value_head_dim moe_intermediate_size shared_expert_intermediate_size
-        num_position_embeddings""",
-    32: "hidden_size embed_dim out_hidden_size projector_hidden_size projection_dim image_size",
+    1: """num_key_value_heads swa_num_key_value_heads linear_num_key_heads
+        n_group topk_group n_shared_experts first_k_dense_replace""",
+    2: """num_hidden_layers depth num_experts_per_tok moe_k num_attention_heads num_heads attention_heads
+        swa_num_attention_heads linear_num_heads linear_num_value_heads index_n_heads""",
+    4: "num_experts num_local_experts n_routed_experts moe_num_experts pos_emb_height pos_emb_width",
+    8: "patch_size qk_rope_head_dim qk_nope_head_dim",
+    12: "sliding_window sliding_window_size",
+    16: """head_dim swa_head_dim v_head_dim index_head_dim linear_head_dim linear_key_head_dim linear_value_head_dim
+        q_lora_rank kv_lora_rank moe_intermediate_size shared_expert_intermediate_size
+        num_position_embeddings num_patches index_topk attention_chunk_size""",
+    32: "hidden_size embed_dim out_hidden_size text_hidden_size projector_hidden_size projection_dim image_size",
     48: "intermediate_size",
     4096: "max_position_embeddings",
 }
@@ -34,6 +37,10 @@ def tiny_config(model_type, processor, settings):
     """
     config_class = hf.CONFIG_MAPPING[model_type]
     return config_class(**_shrunk(config_class(), deepcopy(settings), processor))
+
+
+def layers(*kinds):
+    return {"num_hidden_layers": len(kinds), "layer_types": list(kinds)}
 
 
 def mrope(*section, **more):
@@ -52,9 +59,9 @@ def _shrunk(default, settings, processor):
             fields[name] = _token_id(token[1], settings.pop(name, None), processor)
         elif isinstance(value, list | tuple) and len(value) == depth:
             fields[name] = _each_kind(value, settings.get("num_hidden_layers", _TINY["num_hidden_layers"]))
-        elif name == "vocab_size":
+        elif name in ("vocab_size", "unpadded_vocab_size", "vocab_size_per_layer_input"):
             fields[name] = len(processor.tokenizer)
-        elif name in _TINY and isinstance(value, int | float):
+        elif name in _TINY and isinstance(value, int | float) and value:
             fields[name] = _TINY[name]
         elif re.search("dropout|drop_path|jitter", name) and isinstance(value, float):
             fields[name] = 0.0
@@ -70,9 +77,9 @@ def _shrunk_part(parent, name, settings, processor):
     return _shrunk(default or parent.sub_configs[name](), settings, processor)
 
 
-def _each_kind(layers, depth):
+def _each_kind(kinds, depth):
     """Shorten a list with one entry a layer, keeping each kind of layer."""
-    return list(islice(cycle(dict.fromkeys(layers)), depth))
+    return list(islice(cycle(dict.fromkeys(kinds)), depth))
 
 
 def _token_id(name, text, processor):

@@ -39,7 +39,6 @@ def gemma4():
         "num_kv_shared_layers": 2,
         "global_head_dim": 32,
         "use_bidirectional_attention": "vision",
-        "vocab_size_per_layer_input": len(words),
         "hidden_size_per_layer_input": 8,
         "enable_moe_block": True,
         "num_experts": 4,
@@ -49,3 +48,19 @@ def gemma4():
     }
     vision = {"patch_size": 4, "pooling_kernel_size": 2, "position_embedding_size": 160}
     return processor, {"text_config": text, "vision_config": vision}
+
+
+@recipe("gemma4_unified", FromTrl("gemma4_v10"))
+def gemma4_unified():
+    """It has no vision tower: patches are projected straight into the language model."""
+    patches = {"patch_size": 4, "pooling_kernel_size": 2}
+    processor = hf.Gemma4UnifiedProcessor(
+        hf.Gemma4UnifiedAudioFeatureExtractor(),
+        hf.Gemma4UnifiedImageProcessor(max_soft_tokens=70, **patches),
+        gemma4_tokenizer(),
+        hf.Gemma4UnifiedVideoProcessor(),
+    )
+    return processor, {
+        "text_config": {"global_head_dim": 32, "attention_k_eq_v": True},
+        "vision_config": {"mm_embed_dim": 32, "output_proj_dims": 32, "mm_posemb_size": 160, **patches},
+    }

@@ -2,41 +2,59 @@
 
 import transformers as hf
 
-from .configs import SQUARE
+from .configs import SQUARE, layers
 from .qwen import qwen_tokenizer
 from .recipes import recipe
-from .templates import FromTrl, chatml
+from .templates import chatml
 from .vocabulary import tokenizer
+
+INTERN_TOKENS = {"start_image_token": "<img>", "end_image_token": "</img>", "context_image_token": "<IMG_CONTEXT>"}
 
 
 @recipe("internvl", chatml("<IMG_CONTEXT>\n"))
 def internvl():
-    named = {"start_image_token": "<img>", "end_image_token": "</img>", "context_image_token": "<IMG_CONTEXT>"}
-    words = qwen_tokenizer(video_token="<video>", **named)
+    words = qwen_tokenizer(video_token="<video>", **INTERN_TOKENS)
     images = hf.GotOcr2ImageProcessor(size=SQUARE, max_patches=2)
     processor = hf.InternVLProcessor(images, words, hf.InternVLVideoProcessor(), image_seq_length=4)
     return processor, {"vision_config": {"image_size": 32, "patch_size": 8}}
 
 
-@recipe("lfm2_vl", FromTrl("lfm2_2_5_vl"))
-def lfm2_vl():
-    tiles = " ".join(f"<|img_row_{row}_col_{column}|>" for row in range(1, 5) for column in range(1, 5))
-    special = f"<|im_start|> <image> <|image_start|> <|image_end|> <|img_thumbnail|> {tiles}"
-    added = "<think> </think> <|tool_call_start|> <|tool_call_end|>"
-    words = tokenizer("<|im_end|>", special, added=added, bos="<|startoftext|>")
-    images = hf.Lfm2VlImageProcessor(
-        encoder_patch_size=8,
-        tile_size=32,
-        max_tiles=4,
-        min_image_tokens=2,
-        max_image_tokens=6,
-        max_pixels_tolerance=1.5,
-    )
-    return hf.Lfm2VlProcessor(images, words), {
-        "text_config": {
-            "num_hidden_layers": 3,
-            "layer_types": ["conv", "full_attention", "conv"],
-            "full_attn_idxs": [1],
-        },
-        "vision_config": {"num_patches": 16, "vision_use_head": False},
+@recipe("qianfan_ocr", chatml("<image>\n"))
+def qianfan_ocr():
+    images = hf.GotOcr2ImageProcessor(size=SQUARE, max_patches=2)
+    processor = hf.QianfanOCRProcessor(images, qwen_tokenizer(**INTERN_TOKENS), image_seq_length=4)
+    return processor, {"vision_config": {"image_size": 32, "patch_size": 8}}
+
+
+@recipe("ovis2", chatml("<image>\n"))
+def ovis2():
+    marks = ["<IMG_START>", "<IMG_GRID>", "<IMG_COL>", "<IMG_ROW>", "<IMG_END>"]
+    words = qwen_tokenizer(" ".join(["<IMG_ATOM>", *marks]))
+    images = hf.Ovis2ImageProcessor(size=SQUARE, crop_to_patches=True, max_patches=2)
+    return hf.Ovis2Processor(images, words, image_seq_length=4), {
+        "vision_config": {"hidden_stride": 2, "vocab_size": 16},
+        "image_token_id": "<IMG_ATOM>",
+        "visual_indicator_token_ids": words.convert_tokens_to_ids(marks),
+    }
+
+
+@recipe("aria", chatml("<fim_prefix><|img|><fim_suffix>"))
+def aria():
+    """Its image processor accepts only the released sizes, so the patches are large."""
+    words = tokenizer("<|im_end|>", "<|im_start|> <fim_prefix> <fim_suffix>", image_token="<|img|>")
+    processor = hf.AriaProcessor(hf.AriaImageProcessor(), words, size_conversion={980: 4})
+    return processor, {
+        "vision_config": {"image_size": 980, "patch_size": 70},
+        "projector_patch_to_query_dict": {196: 4},
+    }
+
+
+@recipe("step3p7", chatml("<im_patch>"))
+def step3p7():
+    words = qwen_tokenizer("<im_patch> <im_start> <im_end> <patch_start> <patch_end> <patch_newline>")
+    images = hf.Step3p7ImageProcessor(size={"height": 112, "width": 112}, patch_size=56)
+    text = {**layers("sliding_attention", "full_attention"), "sliding_window": 12, "num_sliding_attention_heads": 4}
+    return hf.Step3p7Processor(images, words), {
+        "text_config": {**text, "share_expert_dim": 16, "query_pre_attn_scalar": 16},
+        "vision_config": {"image_size": 112, "patch_size": 14},
     }

@@ -35,11 +35,12 @@ def _trained(backend, special, alphabet, merges):
 
 
 def tokenizer(eos, special="", *, added="", bos=None, add_bos=True, kind=byte_level, **named):
-    """`special` and `added` list tokens between spaces; decoding never skips the `added` ones.
+    """`special` and `added` are tokens between spaces; `special` may also be a list. Decoding keeps `added` ones.
 
     `named` tokens, such as `image_token`, are special and become attributes of the tokenizer.
     """
-    tokens = ["<pad>", eos, *([bos] if bos else []), *special.split(), *named.values(), "<unused>"]
+    special = special.split() if isinstance(special, str) else special
+    tokens = ["<pad>", eos, *([bos] if bos else []), *special, *named.values(), "<unused>"]
     backend = kind(list(dict.fromkeys(tokens)))
     backend.add_tokens([AddedToken(token, normalized=False) for token in added.split()])
     if bos and add_bos:
