@@ -33,8 +33,8 @@ from .recipes import RECIPES
 from .templates import FromTrl
 from .unbuilt import REASONS
 
-NAMES = [name for name in RECIPES if name in INSTALLED]
-UNBUILT = {name: REASONS.get(name, "no tiny model written") for name in INSTALLED if name not in RECIPES}
+NAMES = [name for name in RECIPES if name in INSTALLED and name not in REASONS]
+UNBUILT = {name: REASONS.get(name, "no tiny model written") for name in INSTALLED if name not in NAMES}
 
 
 def build(model_type, attention="sdpa"):

@@ -14,13 +14,14 @@ _NAMES_BY_VALUE = {
     1: """num_key_value_heads swa_num_key_value_heads linear_num_key_heads
         n_group topk_group n_shared_experts first_k_dense_replace""",
     2: """num_hidden_layers depth num_experts_per_tok moe_k num_attention_heads num_heads attention_heads
-        swa_num_attention_heads linear_num_heads linear_num_value_heads index_n_heads""",
+        swa_num_attention_heads linear_num_heads linear_num_value_heads""",
     4: "num_experts num_local_experts n_routed_experts moe_num_experts pos_emb_height pos_emb_width",
     8: "patch_size qk_rope_head_dim qk_nope_head_dim",
     12: "sliding_window sliding_window_size",
     16: """head_dim swa_head_dim v_head_dim index_head_dim linear_head_dim linear_key_head_dim linear_value_head_dim
         q_lora_rank kv_lora_rank moe_intermediate_size shared_expert_intermediate_size
         num_position_embeddings num_patches index_topk attention_chunk_size""",
+    24: "index_n_heads",  # with few heads many keys score zero, and length decides the ties
     32: "hidden_size embed_dim out_hidden_size text_hidden_size projector_hidden_size projection_dim image_size",
     48: "intermediate_size",
     4096: "max_position_embeddings",

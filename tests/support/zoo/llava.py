@@ -42,7 +42,7 @@ def llava_onevision1_5():
 @recipe("vipllava", vicuna("<image>\n"))
 def vipllava():
     processor, _ = llava()
-    return processor, {"vision_feature_layer": [-2, -1]}
+    return processor, {"vision_feature_layers": [-2, -1]}
 
 
 @recipe("llava_next", FromTrl("llava_next"))
@@ -72,8 +72,9 @@ def granite4_vision():
     words = tokenizer("<|end_of_text|>", "<|start_of_role|> <|end_of_role|>", image_token="<image>")
     images = hf.LlavaNextImageProcessor(**CLIP, **GRIDS)
     return hf.Granite4VisionProcessor(images, words, 8, "full", downsample_rate="1/2"), {
-        "text_config": {"attention_multiplier": 0.25},
+        "text_config": {"model_type": "granite4_vision_text", "attention_multiplier": 0.25},
         "vision_config": {"model_type": "siglip_vision_model", "hidden_size": 64},  # its Q-Former's heads are 64 wide
+        "qformer_config": {"hidden_size": 64, "encoder_hidden_size": 64},
         "vision_feature_select_strategy": "full",
         "downsample_rate": "1/2",
         "deepstack_layer_map": [[-1, 0]],

@@ -69,7 +69,7 @@ def qwen3_5():
 @recipe("qwen4", FromTrl("qwen3_8"))
 def qwen4(**text):
     """Each query of an indexed layer reads the best four blocks of four tokens."""
-    indexer = {"indexer_n_heads": 2, "indexer_kv_heads": 1, "indexer_head_dim": 16}
+    indexer = {"indexer_n_heads": 24, "indexer_kv_heads": 1, "indexer_head_dim": 16}
     return qwen3({**HYBRID, **indexer, "indexer_budget": 16, "indexer_compress_ratio": 4, "hc_lowrank": 8, **text})
 
 

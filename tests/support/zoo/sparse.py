@@ -2,7 +2,7 @@
 
 import transformers as hf
 
-from .configs import layers, mrope
+from .configs import mrope
 from .qwen import PIXELS, qwen_images, qwen_tokenizer
 from .recipes import recipe
 from .templates import chatml, stand_in
@@ -42,7 +42,10 @@ def minimax_m3_vl():
     special = ["]~!b[", "]~b]", "]<]image[>[", "]<]video[>[", "]<]start of image[>[", "]<]end of image[>["]
     images = qwen_images(hf.MiniMaxM3VLImageProcessor)
     text = {
-        **layers("full_attention", "indexed_attention"),
+        "layer_types": None,
+        "sparse_attention_config": {
+            "sparse_attention_freq": [0, 1]
+        },  # versions of transformers name the type differently
         "rotary_dim": 8,
         "shared_intermediate_size": 16,
         "index_n_heads": 1,
@@ -50,7 +53,7 @@ def minimax_m3_vl():
         "index_topk_blocks": 4,
     }
     processor = hf.MiniMaxM3VLProcessor(images, tokenizer("[e~[", special), hf.MiniMaxM3VLVideoProcessor())
-    return processor, {"text_config": text}
+    return processor, {"text_config": text, "merged_hidden_size": 128}
 
 
 @recipe("hy_v4_vl", chatml("<|vision_start|><|image_pad|><|vision_end|>"))

@@ -54,7 +54,8 @@ def step3p7():
     words = qwen_tokenizer("<im_patch> <im_start> <im_end> <patch_start> <patch_end> <patch_newline>")
     images = hf.Step3p7ImageProcessor(size={"height": 112, "width": 112}, patch_size=56)
     text = {**layers("sliding_attention", "full_attention"), "sliding_window": 12, "num_sliding_attention_heads": 4}
+    rope = {kind: {"rope_type": "default", "rope_theta": 1e4} for kind in text["layer_types"]}
     return hf.Step3p7Processor(images, words), {
-        "text_config": {**text, "share_expert_dim": 16, "query_pre_attn_scalar": 16},
+        "text_config": {**text, "rope_parameters": rope, "share_expert_dim": 16, "query_pre_attn_scalar": 16},
         "vision_config": {"image_size": 112, "patch_size": 14},
     }
