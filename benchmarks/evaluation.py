@@ -17,8 +17,8 @@ from vitkit.evaluation.local import LocalModel
 from vitkit.evaluation.orderings import MAX_GROUP, Ordering, orderings_of
 from vitkit.evaluation.question_files import question_source, read_groups
 from vitkit.media.decoding import load_image
+from vitkit.models.chat import Chat
 from vitkit.models.loading import choose_device, load_model
-from vitkit.models.template import as_messages, chat_shape
 from vitkit.sources.scenes import write_scenes
 from vitkit.storage import locate
 
@@ -31,7 +31,7 @@ def generate_loop(model, processor, ordering: Ordering) -> Ordering:
         {"type": "image", "image": load_image(Path(ordering.image_root, name).read_bytes())} for name in ordering.images
     ]
     while not dialogue.is_over:
-        messages = as_messages(chat_shape("", len(images), dialogue.prompt(with_caption=False)[0]), images)
+        messages = Chat("", len(images), dialogue.prompt(with_caption=False)[0]).messages(images)
         inputs = processor.apply_chat_template(
             messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
         ).to(model.device, dtype=model.dtype)

@@ -44,12 +44,12 @@ def run(shards: Path, depth: str, seed: int, epochs: int) -> dict:
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
-            tokens += int((batch["input_ids"] != processor.tokenizer.pad_token_id).sum())
+            tokens += batch["input_ids"].numel()
 
     result = {"depth": depth, "seed": seed, "tokens": tokens}
     for asked in ("single", "multi"):
         test = vitkit.TreeDataset(shards, 1, split="test", depth_dist=asked)
-        scores = score_turns(model, collator, [collator.pieces(sample) for sample in test])
+        scores = score_turns(model, collator, [collator.tokens(sample) for sample in test])
         result[asked] = 100 * fmean(score.correct == score.tokens for score in scores)
     return result
 

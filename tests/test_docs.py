@@ -12,7 +12,7 @@ import typer
 from typer.main import get_command
 
 import vitkit
-from tests.support import families
+from tests.support import zoo
 from tests.support.helpers import cli, process, read_lines, snapshot, write_json
 from tests.support.manual import DOCS, PAGES, REPOSITORY, blocks, commands, prose, vitkit_commands
 from vitkit.cli import app
@@ -25,7 +25,7 @@ PRETRAINED = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 def save_stand_in():
     """transformers takes a local folder before a Hub model of the same name."""
-    for part in families.build("idefics3"):
+    for part in zoo.build("idefics3"):
         part.save_pretrained(PRETRAINED)
 
 

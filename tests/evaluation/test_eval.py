@@ -10,12 +10,13 @@ from playwright.sync_api import expect
 from xxhash import xxh32_intdigest
 
 import vitkit
-from tests.support import families
+from tests.support import zoo
 from tests.support.helpers import HOSTILE, REPOSITORY, SHORT, chat, cli, image, parquet, process, read_lines, write_json
-from tests.support.models import SMOLVLM, saved
+from tests.support.models import SMOLVLM, TYPICAL, saved
 from vitkit import DataError, VitkitError
-from vitkit.evaluation import decoding, local
+from vitkit.evaluation import decoding
 from vitkit.media.decoding import load_image
+from vitkit.models import prefix_cache
 from vitkit.runtime.schemas import schema_error
 
 ROOM = 4
@@ -64,8 +65,9 @@ def prompt_inputs(processor, line, history, caption=""):
         root = [] if position else line["images"]
         text = "<image>" * len(root) + (f"Caption: {caption}\n" if caption and not position else "") + question["text"]
         messages.append({"role": "user", "content": parts(text, root + question.get("images", []))})
+        closer = processor.tokenizer.eos_token if "Glm" in type(processor).__name__ else ""  # its template has none
         messages += [
-            {"role": "assistant", "content": [{"type": "text", "text": answer}]}
+            {"role": "assistant", "content": [{"type": "text", "text": answer + closer}]}
             for answer in history[position : position + 1]
         ]
     return processor.apply_chat_template(
@@ -88,12 +90,12 @@ def assert_equals_generate(model, processor, lines):
     assert len({answer for line in lines for answer in line["answers"]}) > 1
 
 
-@pytest.mark.parametrize("name", families.NAMES)
+@pytest.mark.parametrize("name", TYPICAL)
 def test_greedy_answers_equal_a_plain_generate_loop(name, questions, monkeypatch):
-    monkeypatch.setattr(local, "_TOKENS_A_PASS", 150)
+    monkeypatch.setattr(prefix_cache, "_TOKENS_A_PASS", 150)
     _, lines = run(questions, saved(name), protocol="latin")
     assert len(lines) == 4 + 2 + 2
-    assert_equals_generate(*families.build(name), lines)
+    assert_equals_generate(*zoo.build(name), lines)
 
 
 @pytest.mark.download
@@ -114,13 +116,16 @@ def test_an_image_is_encoded_once(decode, encodings, monkeypatch):
     )
     rows = [{"image": image("a.png"), "question": f"Q{n}", "answer": "x"} for n in range(4)]
     run(write_json("q.jsonl", rows), saved("llava"), protocol="latin", decode=decode, caption_tokens=5)
-    assert sum(seen) == encodings
+    with_probe = sum(seen)
+    seen.clear()
+    vitkit.TreeCollator(*zoo.build("llava")[::-1]).probe()
+    assert with_probe - sum(seen) == encodings
 
 
 def test_gold_history(questions):
     _, lines = run(questions, saved("llava"), protocol="multi", history="gold")
     [line] = (line for line in lines if len(line["order"]) == 3)
-    assert line["answers"][2] == generated(*families.build("llava"), line, ["red", "the shape"])
+    assert line["answers"][2] == generated(*zoo.build("llava"), line, ["red", "the shape"])
 
 
 def test_the_geass_test_vector():
@@ -138,7 +143,7 @@ def test_vcds_noise_and_plausibility():
 
 @pytest.mark.parametrize("protocol", ["single", "multi", "latin"])
 def test_captions_and_geass_equal_uncached_passes(protocol, questions):
-    model, processor = families.build("qwen2_vl")
+    model, processor = zoo.build("qwen2_vl")
     _, lines = run(questions, saved("qwen2_vl"), protocol=protocol, decode="caption", caption_tokens=6)
     assert_equals_generate(model, processor, lines)
     line = next(line for line in lines if line["images"] == ["a.png"])
@@ -159,7 +164,7 @@ def test_captions_and_geass_equal_uncached_passes(protocol, questions):
 
 
 def test_vcd_equals_uncached_passes(questions):
-    model, processor = families.build("idefics3")
+    model, processor = zoo.build("idefics3")
     lines = {decode: run(questions, saved("idefics3"), decode=decode)[1] for decode in ("greedy", "vcd")}
     [greedy, line] = (next(line for line in found if line["questions"][0]["id"] == "0") for found in lines.values())
     inputs = prompt_inputs(processor, line, [])
@@ -177,13 +182,13 @@ def test_an_adapter_from_validate(questions, shards):
     vitkit.validate(model=saved("llava"), train_steps=60, save="adapter", device="cpu")
     _, plain = run(questions)
     report, adapted = run(questions, adapter="adapter")
-    model, processor = families.build("llava")
+    model, processor = zoo.build("llava")
     assert_equals_generate(peft.PeftModel.from_pretrained(model, "adapter"), processor, adapted)
     assert report.resumed == 0 and [line["answers"] for line in plain] != [line["answers"] for line in adapted]
 
 
 def change_weights():
-    model, _ = families.build("llava")
+    model, _ = zoo.build("llava")
     model.lm_head.weight.data[0, 0] += 1
     model.save_pretrained("model")
 

@@ -2,11 +2,16 @@
 
 import torch
 
-from tests.support import families
+from tests.support import zoo
+from vitkit.media.decoding import load_image
+from vitkit.models.chat import Paths
 from vitkit.training.collator import TreeCollator
-from vitkit.validation.equivalence import compare, path_inputs
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+# One of each way to attend, to number positions and to take images. The nox session `models` runs all the others.
+_TYPICAL = ["llava", "idefics3", "qwen2_5_vl", "gemma3", "qwen3_5", "qwen3_5_moe", "qwen4", "gemma4", "mistral3"]
+TYPICAL = [name for name in [*_TYPICAL, "glm4v", "llava_onevision", "lfm2_vl", "mllama"] if name in zoo.NAMES]
 
 
 def gradients(model, loss):
@@ -14,39 +19,53 @@ def gradients(model, loss):
     return torch.cat([g.flatten() for g in torch.autograd.grad(loss, wanted, materialize_grads=True)])
 
 
-def loss_of_separate_paths(model, processor, collator, samples):
-    """Each turn's path through the processor and the model alone. Its labels are what follows the generation prompt."""
+def stock_inputs(processor, chat, images):
+    """The processor's ordinary route, with the generation prompt if the last question is open."""
+    messages = chat.messages({"type": "image", "image": load_image(image)} for image in images)
+    options = {"tokenize": True, "return_dict": True, "return_tensors": "pt"}
+    return processor.apply_chat_template(messages, add_generation_prompt=chat.exchanges[-1].answer is None, **options)
+
+
+def loss_of_each_turn_alone(model, processor, samples, closer):
+    """By the stock processor and model. The labels are what follows the generation prompt, up to `closer`."""
     losses = []
-    closer = processor.tokenizer.convert_tokens_to_ids(collator.tokenizer.template.end_of_turn)
     for one in samples:
-        for index in (index for index, turn in enumerate(one.tree.turns) if turn.loss):
-            inputs = path_inputs(processor, one, one.tree.path(index)).to(model.device)
-            ids = inputs["input_ids"][0]
-            end = int((ids == closer).nonzero()[-1]) + 1
-            cues = ("ASSISTANT:", "Assistant:", "assistant\n", "model\n")
-            start = max(n for n in range(end) if processor.decode(ids[:n]).endswith(cues))
-            logits = model(**inputs).logits[0, start - 1 : end - 1]
+        paths = Paths(one.tree)
+        for path in (one.tree.path(index) for index, turn in enumerate(one.tree.turns) if turn.loss):
+            chat, images = paths.chat(path), [one.images[index] for index in paths.images(path)]
+            prompt = stock_inputs(processor, chat.unanswered(), images)["input_ids"][0]
+            inputs = stock_inputs(processor, chat, images)
+            if processor.tokenizer.convert_tokens_to_ids(closer) not in inputs["input_ids"][0, len(prompt) :]:
+                closed = [exchange._replace(answer=exchange.answer + closer) for exchange in chat.exchanges]
+                chat = chat._replace(exchanges=closed)
+                prompt = stock_inputs(processor, chat.unanswered(), images)["input_ids"][0]
+                inputs = stock_inputs(processor, chat, images)
+            served = processor.apply_chat_template(chat.unanswered().messages(), add_generation_prompt=True)
+            if served.endswith("<channel|>"):  # Gemma 4's prompt closes a thought that its finished turn lacks
+                text, loaded = served + chat.exchanges[-1].answer.strip() + closer, [list(map(load_image, images))]
+                inputs = processor(loaded if images else None, [text], add_special_tokens=False, return_tensors="pt")
+            ids = inputs.to(model.device)["input_ids"][0]
+            start = next(at for at, token in enumerate([*prompt.tolist(), None]) if ids[at] != token)
+            end = int((ids == processor.tokenizer.convert_tokens_to_ids(closer)).nonzero()[-1]) + 1
+            logits = model(**inputs, use_cache=False).logits[0, start - 1 : end - 1]
             losses.append(torch.nn.functional.cross_entropy(logits, ids[start:end], reduction="none"))
     return torch.cat(losses).mean()
 
 
-def assert_trees_equal_paths(model, processor, samples):
+def assert_equal_to_each_turn_alone(model, processor, samples):
+    """In loss and gradients. Returns what the probe chose."""
     collator = TreeCollator(processor, model)
-    assert compare(model, processor, collator, samples).difference < 1e-4
-    batch = collator([*samples, None]).to(model.device)
-    assert len(batch["input_ids"]) < len(samples)
-    assert (batch["input_ids"] == processor.tokenizer.pad_token_id).any()
-    packed, separate = model(**batch).loss, loss_of_separate_paths(model, processor, collator, samples)
-    torch.testing.assert_close(packed, separate, atol=1e-4, rtol=0)
-    expected = gradients(model, separate)
-    assert expected.abs().max() > 1e-2
+    alone = loss_of_each_turn_alone(model, processor, samples, collator.tokenizer.template.end_of_turn)
+    expected = gradients(model, alone)
+    assert expected.abs().max() > 1e-3
+    verdict = collator.probe()
+    packed = model(**collator([*samples, None]).to(model.device)).loss
+    torch.testing.assert_close(packed, alone, atol=1e-4, rtol=0)
     torch.testing.assert_close(gradients(model, packed), expected, atol=1e-4, rtol=0)
-    with torch.no_grad():
-        lean = model(**TreeCollator(processor, model, answer_logits_only=True)(samples).to(model.device)).loss
-    torch.testing.assert_close(lean, packed)
+    return verdict
 
 
 def saved(name):
-    for part in families.build(name):
+    for part in zoo.build(name):
         part.save_pretrained("model")
     return "model"

@@ -1,6 +1,5 @@
 import json
 import math
-import os
 from pathlib import Path
 
 import pytest
@@ -8,22 +7,14 @@ import transformers
 from torch.utils.data import DataLoader
 
 import vitkit
-from tests.support import families
-from tests.support.helpers import REPOSITORY, parents, process, read_lines
+from tests.support import zoo
+from tests.support.helpers import REPOSITORY, parents, process, read_lines, torchrun
 from vitkit import TreeDataset, VitkitError
 
 
 def epoch_of(dataset, epoch):
     dataset.set_epoch(epoch)
     return [(sample.key, parents(sample.tree)) for sample in dataset if sample]
-
-
-def torchrun(ranks, *arguments):
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node", ranks, "--rdzv-backend", "c10d"]
-    where = ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    return process(
-        *launcher, *where, *arguments, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
-    )
 
 
 def test_each_epoch_has_every_sample_once_in_a_new_order_with_new_trees(scene_shards):
@@ -86,7 +77,7 @@ def test_two_ranks_finish_together_and_one_rank_resumes_exactly(shards):
 
 def test_trainer_draws_each_epoch_and_resumes_exactly(shards):
     def train(**resume):
-        model, processor = families.build("qwen3_vl")
+        model, processor = zoo.build("qwen3_vl")
         arguments = transformers.TrainingArguments(
             "out",
             per_device_train_batch_size=2,
@@ -110,7 +101,7 @@ def test_trainer_draws_each_epoch_and_resumes_exactly(shards):
 
 
 def test_the_fine_tuning_recipe_on_two_ranks(shards):
-    for part in families.build("llava"):
+    for part in zoo.build("llava"):
         part.save_pretrained("model")
     arguments = [REPOSITORY / "recipes" / "finetune.py", shards, "--model", "model", "--output_dir", "out"]
     arguments += ["--per_device_train_batch_size", 1, "--num_train_epochs", 2, "--use_cpu", "--learning_rate", 0.01]

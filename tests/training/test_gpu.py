@@ -5,10 +5,12 @@ import torch
 import transformers
 
 import vitkit
-from tests.support import families
+from tests.support import zoo
+from tests.support.forests import random_mask
 from tests.support.helpers import REPOSITORY, process
-from tests.support.models import assert_trees_equal_paths, gradients, saved
-from tests.support.samples import varied_batch
+from tests.support.models import TYPICAL, assert_equal_to_each_turn_alone, saved
+from tests.support.samples import forked, varied_batch
+from vitkit.models import kernels
 
 pytestmark = pytest.mark.gpu
 
@@ -18,20 +20,34 @@ def full_precision(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
-@pytest.mark.parametrize("name", families.NAMES)
-def test_trees_equal_their_paths(name):
-    model, processor = families.build(name)
-    assert_trees_equal_paths(model.cuda(), processor, varied_batch())
+@pytest.mark.parametrize("name", TYPICAL)
+def test_loss_and_gradients_equal_each_turn_alone(name):
+    model, processor = zoo.build(name)
+    verdict = assert_equal_to_each_turn_alone(model.cuda(), processor, varied_batch())
+    assert verdict.layout == ("rows" if name == "mllama" else "trees") and all(kernels.verdicts.values())
 
 
-@pytest.mark.parametrize("name", ["llava", "idefics3", "internvl", "gemma3"])
-def test_flex_attention_gives_the_same_gradients(name):
-    model, processor = families.build(name)
-    found = []
-    for attention in ("sdpa", "flex_attention"):
-        model.cuda().set_attn_implementation({"text_config": attention})
-        found.append(gradients(model, model(**vitkit.TreeCollator(processor, model)(varied_batch()).to("cuda")).loss))
-    torch.testing.assert_close(*found, atol=1e-4, rtol=0)
+def test_flex_attention_equals_the_reference_at_any_length_without_compiling_for_each():
+    compiled = torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    for mask in (random_mask(seed, "cuda") for seed in range(24)):
+        inputs = [torch.randn(1, heads, len(mask.forest), 64, device="cuda", requires_grad=True) for heads in (6, 2, 2)]
+        found, expected = (
+            [result, *torch.autograd.grad(result.sin().sum(), inputs)]
+            for result in (kernels.flex(mask, None, *inputs), mask.attend(*inputs, None))
+        )
+        torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
+    assert 0 < torch._dynamo.utils.counters["stats"]["unique_graphs"] - compiled <= 3
+
+
+@pytest.mark.parametrize("name", ["qwen2_5_vl", "qwen3_5"])
+def test_flex_attention_in_bf16_with_activation_checkpointing(name):
+    model, processor = zoo.build(name)
+    model.to("cuda", torch.bfloat16).train().gradient_checkpointing_enable()
+    collator = vitkit.TreeCollator(processor, model)
+    for turns in (1, 40, 7, 90):
+        model(**collator([*varied_batch(), forked(*[-1] * turns)]).to("cuda")).loss.backward()
+    assert collator.probe().layout == "trees" and kernels.verdicts and all(kernels.verdicts.values())
+    assert model.get_input_embeddings().weight.grad.isfinite().all()
 
 
 @pytest.mark.parametrize("name", [None, "qwen2_5_vl", "gemma3"])
@@ -41,7 +57,7 @@ def test_validate_in_bf16(name, scene_shards):
 
 
 @pytest.mark.parametrize("decode", ["greedy", "geass", "vcd"])
-@pytest.mark.parametrize("name", ["llava", "qwen2_5_vl", "gemma3"])
+@pytest.mark.parametrize("name", ["llava", "qwen2_5_vl", "gemma3", "qwen3_5"])
 def test_eval_in_bf16(name, decode, scene_shards):
     options = {"protocol": "latin", "decode": decode, "limit": 2, "max_new_tokens": 4, "caption_tokens": 4}
     report = vitkit.evaluate(scene_shards, saved(name), device="cuda", **options)

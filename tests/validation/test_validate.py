@@ -1,7 +1,6 @@
 import json
 import math
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import peft
@@ -12,11 +11,11 @@ from PIL import Image
 from xxhash import xxh3_128_hexdigest
 
 import vitkit
-from tests.support import families
+from tests.support import zoo
 from tests.support.helpers import chat, cli, image, kinds, process, write_json
-from tests.support.models import SMOLVLM, saved
+from tests.support.models import SMOLVLM, TYPICAL, saved
 from vitkit import VitkitError
-from vitkit.models import masks, tokens
+from vitkit.models import attention, layers, trie
 from vitkit.shards.read import Shards
 from vitkit.validation.holdout import divide
 from vitkit.validation.turn_scores import TurnScore, by_depth
@@ -130,25 +129,17 @@ def test_held_out_images_are_never_trained_on():
 
 
 def test_shifted_labels_fail(shards, monkeypatch):
-    cut = tokens.TreeTokenizer._cut
-
-    def late(*arguments):
-        segments, root = cut(*arguments)
-        return [replace(segment, answer=segment.answer[1:]) for segment in segments], root
-
-    monkeypatch.setattr(tokens.TreeTokenizer, "_cut", late)
+    add = trie.Trie.add
+    monkeypatch.setattr(trie.Trie, "add", lambda self, turns, tokens, answer: add(self, turns, tokens, answer - 2))
     assert failed(vitkit.validate(train_steps=2)).keys() == {"labels"}
 
 
 @pytest.mark.parametrize("fault", ["mask", "positions"])
 def test_a_wrong_layout_fails(shards, monkeypatch, fault):
-    def wrong(layout, *arguments):
-        length = layout.ids.shape[1]
-        if fault == "mask":
-            return masks.model_inputs(replace(layout, reach=torch.full_like(layout.ids, length)), *arguments)
-        return masks.model_inputs(replace(layout, positions=torch.arange(length).expand_as(layout.ids)), *arguments)
-
-    monkeypatch.setattr("vitkit.training.collator.model_inputs", wrong)
+    if fault == "mask":
+        monkeypatch.setattr(attention.Rule, "sees", lambda _, query, key: key <= query)
+    else:
+        monkeypatch.setattr(layers.TreeLayers, "positions", lambda *found: torch.arange(len(found[-1]))[None])
     assert failed(vitkit.validate(train_steps=2, device="cpu")).keys() == {"tree logits"}
 
 
@@ -170,7 +161,7 @@ def test_cuda_without_a_gpu_is_an_error(shards):
         vitkit.validate(train_steps=1, device="cuda")
 
 
-@pytest.mark.parametrize("name", families.NAMES)
+@pytest.mark.parametrize("name", TYPICAL)
 def test_lora_smoke_train(name, shards):
     report = vitkit.validate(model=saved(name), train_steps=3, save="adapter", device="cpu")
     assert failed(report) == {}
@@ -182,12 +173,12 @@ def test_lora_smoke_train(name, shards):
 
 
 def test_preflight_counts_what_the_collator_produces(shards):
-    found = vitkit.validate(model=saved("qwen2_vl"), max_length=36).preflight
-    model, processor = families.build("qwen2_vl")
-    collator = vitkit.TreeCollator(processor, model, max_length=36)
+    found = vitkit.validate(model=saved("qwen2_vl"), max_length=75).preflight
+    model, processor = zoo.build("qwen2_vl")
+    collator = vitkit.TreeCollator(processor, model, max_length=75)
     with pytest.warns(UserWarning, match="do not fit"):
         batch = collator(list(vitkit.open_shards(shards)))
-    assert found.split_samples and found.lost_turns
+    assert found.lost_turns and found.tokens
     assert found.tokens == (batch["input_ids"] != processor.tokenizer.pad_token_id).sum()
     assert found.image_tokens == (batch["input_ids"] == processor.image_token_id).sum()
     assert found.answer_tokens == (batch["labels"] != -100).sum()

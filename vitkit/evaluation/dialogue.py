@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from vitkit.evaluation.orderings import PADDING_ANSWER, Gate, Ordering
 from vitkit.evaluation.questions import Question
-from vitkit.models.template import Exchange
+from vitkit.models.chat import Exchange
 
 CAPTION_QUESTION = Question("caption", "Describe this image in detail")
 DECODERS = ("greedy", "geass", "vcd", "caption")

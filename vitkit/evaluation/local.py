@@ -14,16 +14,15 @@ from vitkit.evaluation.decoding import add_noise, contrast, geass
 from vitkit.evaluation.dialogue import USES_CAPTIONS, Decoding, Dialogue, as_caption, caption_dialogues, image_key
 from vitkit.evaluation.orderings import Gate, Ordering
 from vitkit.media.check import check_image
-from vitkit.media.decoding import load_image
-from vitkit.models.families import uses_flex_attention
-from vitkit.models.pictures import Picture
-from vitkit.models.prefix_cache import PrefixCache, Stream
+from vitkit.models.chat import Chat
+from vitkit.models.forward import TreeForward
+from vitkit.models.loading import length_limit
+from vitkit.models.prefix_cache import Stream, cache_for
 from vitkit.models.tokens import TreeTokenizer
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.faults import Fault
 from vitkit.runtime.options import Option
 
-_TOKENS_A_PASS = 2048
 _ANSWERS_A_WAVE = 128
 """A wave takes no further image beyond this: every token of it pays attention over the whole cache."""
 
@@ -40,20 +39,19 @@ class _Answer:
 
 class LocalModel:
     def __init__(self, model: Any, processor: Any, decoding: Decoding, images_at_once: int) -> None:
-        if uses_flex_attention(model.config):
-            raise VitkitError('generation needs attn_implementation="sdpa" or "eager"')
         self.model, self.decoding, self.images_at_once = model.eval(), decoding, images_at_once
         self.tokenizer = TreeTokenizer(processor, model.config)
+        self._forward = TreeForward.of(model, self.tokenizer, length_limit(model.config))
         self.captions: dict[tuple[str, ...], str] = {}
         ends = [model.generation_config.eos_token_id, processor.tokenizer.eos_token_id]
-        ends.append(self.tokenizer.backend.token_to_id(self.tokenizer.template.end_of_turn))
+        ends.append(self.tokenizer.vocabulary.marks.get(self.tokenizer.template.end_of_turn))
         self._stops = {token for end in ends for token in (end if isinstance(end, list) else [end])}
 
     def answer(self, orderings: list[Ordering]) -> Iterator[Ordering]:
         """Each ordering with its answers, as soon as it has them all."""
         for wave in self._waves(orderings):
-            self._cache = PrefixCache(self.model)
-            self._pictures: dict[tuple[str, str, bool], Picture] = {}
+            self._cache = cache_for(self._forward)
+            self._images: dict[tuple[str, str], bytes] = {}
             if self.decoding.rule in USES_CAPTIONS:
                 for done in self._hold(caption_dialogues(wave, self.captions), "greedy", self.decoding.caption_tokens):
                     self.captions[image_key(done)] = as_caption(done.answers[0])
@@ -78,7 +76,7 @@ class LocalModel:
         queue = deque(self._begin(dialogue, rule, room) for dialogue in dialogues)
         while queue:
             moving = []
-            while queue and self._cache.waiting_tokens < _TOKENS_A_PASS:
+            while queue and not self._cache.is_busy:
                 moving.append(queue.popleft())
                 for stream in moving[-1].streams:
                     self._cache.place(stream)
@@ -90,10 +88,10 @@ class LocalModel:
                     if len(answer.tokens) < room:
                         for stream in answer.streams:
                             stream.ids.append(token)
-                        queue.append(answer)
+                        queue.appendleft(answer)  # so that few answers hold a cache of their own at once
                         continue
                 dialogue = answer.dialogue
-                dialogue.answers.append(self.tokenizer.backend.decode(answer.tokens).strip())
+                dialogue.answers.append(self.tokenizer.vocabulary.decode(answer.tokens, special=False).strip())
                 dialogue.gates += [answer.gates] * (rule == "geass")
                 if dialogue.is_over:
                     yield dialogue.result()
@@ -109,42 +107,40 @@ class LocalModel:
             logits = contrast(logits, views[1])
         if logits.isnan().any():
             raise VitkitError("the model's logits are NaN; its weights or adapter are damaged")
-        logits[self.tokenizer.image_id] = -math.inf  # fed back, it would claim another image's features
+        logits[self.tokenizer.pictures.image_id] = -math.inf  # fed back, it would claim another image's features
         return int(logits.argmax())
 
     def _begin(self, dialogue: Dialogue, rule: str, room: int) -> _Answer:
         streams = [self._stream(dialogue, room, with_caption=rule == "caption")]
         if rule == "geass" and dialogue.caption:
             streams.append(self._stream(dialogue, room, with_caption=True))
-        elif rule == "vcd" and streams[0].pictures:
+        elif rule == "vcd" and dialogue.prompt(with_caption=False)[1]:
             streams.append(self._stream(dialogue, room, noised=True))
         return _Answer(dialogue, streams)
 
     def _stream(self, dialogue: Dialogue, room: int, *, with_caption: bool = False, noised: bool = False) -> Stream:
-        ordering, config = dialogue.ordering, self.model.config
+        ordering = dialogue.ordering
         exchanges, names = dialogue.prompt(with_caption=with_caption)
         try:
-            pictures = [self._picture(ordering.image_root, name, noised) for name in names]
+            images = [self._image(ordering.image_root, name) for name in names]
+            chat = Chat(ordering.system, len(ordering.images), exchanges)
+            stream = self._cache.start(chat, images, room, _noised if noised else None)
         except (Fault, VitkitError) as error:
             raise VitkitError(f"{ordering.id}: {error}") from None
-        prompt = self.tokenizer.prompt(ordering.system, len(ordering.images), exchanges, pictures)
-        if len(prompt.ids) + room > config.get_text_config().max_position_embeddings:
+        if len(stream.ids) + room > self._forward.max_length:
             raise VitkitError(
                 f"{ordering.id} outgrows the model's context; lower ",
                 Option("max_group"),
                 " or ",
                 Option("max_new_tokens"),
             )
-        return Stream(prompt, pictures, room, config)
+        return stream
 
-    def _picture(self, root: str, name: str, noised: bool) -> Picture:
-        if (root, name, noised) not in self._pictures:
-            data = check_image(name, root, []).read()
-            if noised:
-                clean = self._picture(root, name, noised=False)
-                pixels = add_noise(clean.tensors["pixel_values"], xxh32_intdigest(data))
-                picture = clean._replace(tensors=clean.tensors | {"pixel_values": pixels})
-            else:
-                picture = self.tokenizer.picture(load_image(data, name))
-            self._pictures[root, name, noised] = picture
-        return self._pictures[root, name, noised]
+    def _image(self, root: str, name: str) -> bytes:
+        if (root, name) not in self._images:
+            self._images[root, name] = check_image(name, root, []).read()
+        return self._images[root, name]
+
+
+def _noised(pixels: torch.Tensor, image: bytes) -> torch.Tensor:
+    return add_noise(pixels, xxh32_intdigest(image))

@@ -10,8 +10,8 @@ from vitkit.evaluation.orderings import Ordering
 from vitkit.media.check import check_image
 from vitkit.media.decoding import load_image
 from vitkit.media.references import data_uri
+from vitkit.models.chat import Chat
 from vitkit.models.endpoint import Endpoint
-from vitkit.models.template import as_messages, chat_shape
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.faults import Remarks
 from vitkit.runtime.options import Option
@@ -43,7 +43,7 @@ class RemoteModel:
         while not dialogue.is_over:
             exchanges, names = dialogue.prompt(with_caption=True)
             images = [self._image(ordering.image_root, name) for name in names]
-            messages = as_messages(chat_shape(ordering.system, len(ordering.images), exchanges), images)
+            messages = Chat(ordering.system, len(ordering.images), exchanges).messages(images)
             for message in messages:
                 if message["role"] != "user":  # some servers take parts from the user alone
                     message["content"] = message["content"][0]["text"]

@@ -41,7 +41,7 @@ def validate(
     batch_size: int | None = None,
     held_out: int | None = None,
     image_options: Mapping[str, object] | None = None,
-    append_eos: bool = False,
+    append_eos: bool = True,
     save: StrPath | None = None,
     seed: int = 0,
     workers: int | None = None,
@@ -55,9 +55,8 @@ def validate(
     require_at_least(1, batch_size=batch_size)
     if save and not train_steps:
         raise VitkitError(Option("save"), " keeps what was trained; give ", Option("train_steps"), " too")
-    if (image_options or append_eos) and not model:
-        given = Option("image_options" if image_options else "append_eos")
-        raise VitkitError(given, " describes a pretrained model; give ", Option("model"), " too")
+    if image_options and not model:
+        raise VitkitError(Option("image_options"), " describes a pretrained model; give ", Option("model"), " too")
     folder = local_shards(locate(shards))
     manifest = load_manifest(folder)
 

@@ -1,116 +1,121 @@
-"""Token trees laid out in rows: the one attention layout.
+"""Token trees laid out in one row, with no padding.
 
-Turns are laid depth first, so a turn's descendants follow it without a gap. One number a token then describes
-the whole mask: a token is seen from its own place up to its `reach`, the end of its subtree.
+Tokens are laid depth first, so a token's descendants follow it without a gap. One number a token then describes the
+whole forest: a token is seen from its own place up to its `reach`, the end of its subtree.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from torch import Tensor
 
+from vitkit.models.chat import Paths
 from vitkit.models.pictures import Picture
-from vitkit.models.tokens import Segment, TokenTree
-from vitkit.tree import ROOT
+from vitkit.models.tokens import TokenTree
+from vitkit.models.trie import Tokens
+from vitkit.runtime.errors import VitkitError
+from vitkit.tree import ROOT, children_of
 
 IGNORE = -100
 
 
-@dataclass
-class Layout:
-    """Tensors of [rows, length], but for `grid_positions`."""
-
-    ids: torch.Tensor
-    labels: torch.Tensor
-    reach: torch.Tensor
-    positions: torch.Tensor
-    """Each token's place in its own root-to-leaf path."""
-    grid_positions: torch.Tensor
-    """The same for M-RoPE: [3, rows, length]."""
-    image_runs: torch.Tensor
-    """Equal for the tokens of one run of image tokens; -1 for text."""
-    pictures: list[Picture] = field(default_factory=list)
-    """In the order of their tokens."""
-    places: dict[tuple[int, int], tuple[int, range]] = field(default_factory=dict)
-    """From (tree, node) to the row and columns of its segment. The node of a root is -1."""
+class Unsupported(Exception):
+    """The model does something that a forest cannot express."""
 
 
-def pack(lengths: Sequence[int]) -> list[list[int]]:
-    """Best fit, longest first, into rows no longer than the longest tree: a longer row costs more attention."""
-    rows: list[list[int]] = []
-    room: list[int] = []
-    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-        fitting = [row for row, left in enumerate(room) if left >= lengths[index]]
-        if not fitting:
-            fitting = [len(rows)]
-            rows.append([])
-            room.append(max(lengths))
-        row = min(fitting, key=room.__getitem__)
-        rows[row].append(index)
-        room[row] -= lengths[index]
-    return rows
+class Ending(NamedTuple):
+    """The chat whose last token ends a branch."""
+
+    paths: Paths
+    turns: Sequence[int]
+    images: Sequence[bytes]
+    """All of its tree's."""
 
 
-def lay_out(trees: Sequence[TokenTree], pad_id: int, image_id: int) -> Layout:
-    lengths = [len(tree) for tree in trees]
-    rows = pack(lengths)
-    shape = (len(rows), max(lengths))
-    layout = Layout(
-        ids=torch.full(shape, pad_id),
-        labels=torch.full(shape, IGNORE),
-        reach=torch.arange(1, shape[1] + 1).repeat(len(rows), 1),  # padding sees itself, so no softmax is empty
-        positions=torch.zeros(shape, dtype=torch.long),
-        grid_positions=torch.zeros((3, *shape), dtype=torch.long),
-        image_runs=torch.full(shape, -1),
-    )
-    for row, members in enumerate(rows):
-        column = 0
-        for number in members:
-            _place_tree(layout, trees[number], number, row, column, image_id)
-            column += lengths[number]
-    return layout
+class Forest:
+    """The shape of a row. It stands in a batch as the attention mask, and stays on the CPU."""
+
+    def __init__(self, reach: Tensor, endings: dict[int, Ending]) -> None:
+        self.reach, self.endings = reach, endings
+        self.kept: dict[Any, Any] = {}
+        """What one layer works out from the shape, for the others."""
+
+    def __len__(self) -> int:
+        return len(self.reach)
+
+    @property
+    def ndim(self) -> int:
+        """The first thing that a stock model asks of a mask. Without this it might let turns see their siblings."""
+        raise VitkitError("a batch of trees fits only the model that its TreeCollator was given")
+
+    def sum(self) -> Tensor:
+        """Trainer counts tokens so."""
+        return torch.tensor(len(self))
+
+    def over_ancestors(self, values: Tensor) -> Tensor:
+        """For each token, the sum of its ancestors' values."""
+        changes = torch.cat([values.new_zeros(1), values]).index_add_(0, self.reach, -values)
+        return changes.cumsum(0)[:-1]
+
+    @cached_property
+    def depth(self) -> Tensor:
+        """Each token's place in its own path."""
+        return self.over_ancestors(torch.ones_like(self.reach))
+
+    @cached_property
+    def trees(self) -> list[range]:
+        return [range(start, int(self.reach[start])) for start in (self.depth == 0).nonzero()[:, 0].tolist()]
+
+    @cached_property
+    def leaves(self) -> list[int]:
+        leaves: list[int] = (self.reach == torch.arange(1, len(self) + 1)).nonzero()[:, 0].tolist()
+        return leaves
+
+    def paths(self, ends: Iterable[int] | None = None) -> Iterator[tuple[Tensor, range]]:
+        """The tokens of the path to each leaf, and the last of them, which no earlier path holds.
+
+        `ends` may name other tokens among the leaves.
+        """
+        path, start = self.reach[:0], 0
+        for leaf in ends or self.leaves:
+            path = torch.cat([path[: self.depth[start]], torch.arange(start, leaf + 1)])
+            yield path, range(start, start := leaf + 1)
 
 
-def _place_tree(layout: Layout, tree: TokenTree, number: int, row: int, column: int, image_id: int) -> None:
-    segments = {ROOT: tree.root} | dict(enumerate(tree.segments))
-    subtree = {index: len(segment.ids) for index, segment in segments.items()}
-    for index in reversed(range(len(tree.nodes))):
-        subtree[tree.nodes[index].parent] += subtree[index]
-
-    ends: dict[int, tuple[int, int]] = {}  # the position and the grid position at which a node's children start
-    for index in (ROOT, *tree.order()):
-        segment = segments[index]
-        size = len(segment.ids)
-        position, grid_position = (0, 0) if index == ROOT else ends[tree.nodes[index].parent]
-        here = (row, slice(column, column + size))
-        layout.ids[here] = torch.tensor(segment.ids, dtype=torch.long)
-        layout.reach[here] = column + subtree[index]
-        layout.positions[here] = torch.arange(position, position + size)
-        if index != ROOT and tree.nodes[index].trained:
-            answer = (row, slice(column + segment.answer.start, column + segment.answer.stop))
-            layout.labels[answer] = layout.ids[answer]
-        pictures = [tree.pictures[image] for image in segment.images]
-        layout.pictures += pictures
-        layout.places[number, index] = row, range(column, column + size)
-        ends[index] = position + size, _place_images(layout, segment, pictures, row, column, grid_position, image_id)
-        column += size
+class Layout(NamedTuple):
+    tokens: Tokens
+    forest: Forest
+    answers: list[range]
+    """The places of each ending's trained tokens."""
 
 
-def _place_images(
-    layout: Layout, segment: Segment, pictures: list[Picture], row: int, column: int, position: int, image_id: int
-) -> int:
-    """Mark the runs of image tokens, and fill in grid positions. Returns the grid position after the segment."""
-    grid = layout.grid_positions[:, row, column : column + len(segment.ids)]
-    done = 0
-    for picture in pictures:
-        for run in picture.runs:
-            start = segment.ids.index(image_id, done)
-            layout.image_runs[row, column + start : column + start + run] = column + start
-            height, width = picture.grid
-            grid[:, done:start] = torch.arange(position, position := position + start - done)
-            if height:
-                cells = torch.arange(run)
-                grid[:, start : start + run] = position + torch.stack([cells * 0, cells // width, cells % width])
-            position, done = position + max(height, width), start + run
-    grid[:, done:] = torch.arange(position, position := position + len(segment.ids) - done)
-    return position
+def lay_out(trees: Sequence[TokenTree]) -> Layout:
+    length = sum(map(len, trees))
+    ids, reach = np.zeros(length, np.int64), np.zeros(length, np.int64)
+    pictures: dict[int, Picture] = {}
+    endings, answers, start = {}, [], 0
+    for tree in trees:
+        branches = tree.branches
+        children = children_of(branch.parent for branch in branches)
+        sizes = [len(branch.own.ids) for branch in branches]
+        for index in reversed(range(len(branches))):
+            sizes[index] += sum(sizes[child] for child in children.get(index, []))
+
+        starts, stack = {}, children.get(ROOT, [])[::-1]
+        while stack:
+            branch = branches[index := stack.pop()]
+            starts[index], end = start, start + len(branch.own.ids)
+            ids[start:end], reach[start:end] = branch.own.ids, end
+            if branch.parent != ROOT:  # the tokens that it shares with its parent now reach past it
+                first = starts[branch.parent]
+                reach[first : first + branch.shared - branches[branch.parent].shared] = start + sizes[index]
+            pictures |= {start + at: picture for at, picture in branch.own.pictures.items()}
+            endings[end - 1] = Ending(tree.paths, branch.turns, tree.images)
+            answers.append(range(end - branch.answer, end))
+            # The child that shares most comes first, so that no subtree has a gap.
+            stack += sorted(children.get(index, [])[::-1], key=lambda child: branches[child].shared)
+            start = end
+    return Layout(Tokens(ids, pictures), Forest(torch.from_numpy(reach), endings), answers)

@@ -1,5 +1,6 @@
 """Choosing a device, and loading a pretrained model by name or from a folder."""
 
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +10,6 @@ from typing import Any
 import torch
 import transformers
 
-from vitkit.models.families import family_of
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.options import Option
 from vitkit.storage.files import StrPath, checksum
@@ -43,7 +43,6 @@ def load_processor(name: str, options: Mapping[str, object], saved: str | None =
     """The processor and the configuration, with no weights. A repository's own code is never run."""
     with loading(name):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        family_of(config)
         processor = transformers.AutoProcessor.from_pretrained(saved or name, trust_remote_code=False)
     for option, value in options.items():
         if not hasattr(processor.image_processor, option):
@@ -52,13 +51,18 @@ def load_processor(name: str, options: Mapping[str, object], saved: str | None =
     return processor, config
 
 
+def length_limit(config: Any, max_length: int | None = None) -> int:
+    """By default the model's own, if it has one."""
+    if max_length is not None and max_length < 1:
+        raise VitkitError("the length limit must be 1 or more")
+    return max_length or getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
+
+
 def load_model(name: str, device: torch.device) -> Any:
     """In bf16 for CUDA, else fp32. It is still on the CPU."""
     dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
     with loading(name):
-        return transformers.AutoModelForImageTextToText.from_pretrained(
-            name, dtype=dtype, attn_implementation="sdpa", trust_remote_code=False
-        )
+        return transformers.AutoModelForImageTextToText.from_pretrained(name, dtype=dtype, trust_remote_code=False)
 
 
 def load_for_generation(
@@ -116,14 +120,12 @@ def content_digest(folder: Path) -> str:
     return " ".join(checksum(path) for path in sorted(folder.iterdir()) if path.suffix in MODEL_SUFFIXES)
 
 
-def load_with_lora(name: str, device: torch.device, seed: int) -> Any:
+def with_lora(model: Any, seed: int, rank: int = _LORA_RANK) -> Any:
     """The model, frozen, with LoRA adapters on its language model's linear layers."""
     import peft
 
-    model = load_model(name, device)
     language = set(model.get_decoder().modules())
-    targets = [key for key, part in model.named_modules() if part in language and isinstance(part, torch.nn.Linear)]
+    targets = [key for key, part in model.named_modules() if part in language and type(part) is torch.nn.Linear]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        lora = peft.LoraConfig(r=_LORA_RANK, lora_alpha=2 * _LORA_RANK, target_modules=targets)
-        return peft.get_peft_model(model, lora).to(device)
+        return peft.get_peft_model(model, peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets))

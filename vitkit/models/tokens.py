@@ -1,172 +1,180 @@
-"""A tree's tokens. Each root-to-leaf path is tokenized as the processor would, and what paths share is kept once."""
+"""A tree's tokens: each trained turn as the last of its own path, just as the processor would give it."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
 
-from tokenizers import Tokenizer
+import numpy as np
 
+from vitkit.media.decoding import load_image
+from vitkit.models.chat import Chat, Paths
 from vitkit.models.pictures import Picture, PictureMaker
-from vitkit.models.template import ChatTemplate, Exchange, Rendered, Span
+from vitkit.models.template import ChatTemplate, Rendered
+from vitkit.models.trie import Branch, Tokens, Trie
+from vitkit.models.vocabulary import NOTHING, PICTURE, Encoded, Ids, Vocabulary, shared_length
 from vitkit.runtime.errors import VitkitError
-from vitkit.tree import ROOT, Tree, depth_first, instructed, path_to
+from vitkit.tree import ROOT, Tree, children_of
+
+_RENDERED_WHOLE = 8
+"""A longer path's text is put together from short chats, since some templates take the square of a chat's turns."""
+
+Pictures = Callable[[tuple[int, ...]], list[Picture]]
+"""Processes together the images at some indices of `tree.all_images()`."""
 
 
-class Node(NamedTuple):
-    """A turn at a place in the token tree. Splitting may repeat a turn, as context."""
-
-    turn: int
-    parent: int
-    trained: bool
-
-
-@dataclass(frozen=True)
-class Segment:
-    ids: list[int]
-    answer: range
-    """Which of the ids are the answer and its end-of-turn token. Never the first, so each is predicted in its turn."""
-    images: list[int]
-    """Indices into the tree's pictures."""
-
-
-@dataclass(frozen=True)
+@dataclass
 class TokenTree:
-    root: Segment
-    nodes: list[Node]
-    """Parents come before their children."""
-    segments: list[Segment]
-    pictures: Sequence[Picture]
+    paths: Paths
+    images: Sequence[bytes]
+    branches: list[Branch]
+    shortened: list[int] = field(default_factory=list)
+    """Turns that see less history than the tree gives them."""
+    lost: list[int] = field(default_factory=list)
+    """Turns that do not fit even with the least context that they need."""
 
     def __len__(self) -> int:
-        return len(self.root.ids) + sum(len(segment.ids) for segment in self.segments)
+        return sum(len(branch.own.ids) for branch in self.branches)
 
-    def order(self) -> list[int]:
-        return depth_first(node.parent for node in self.nodes)
+
+class _NotPiecewise(Exception):
+    """The template writes a turn by more than its neighbours, such as by the count of images so far."""
 
 
 class TreeTokenizer:
-    def __init__(self, processor: Any, config: Any, *, append_eos: bool = False) -> None:
-        tokenizer = processor.tokenizer
-        if not tokenizer.is_fast:
-            raise VitkitError("finding the answers' tokens needs a tokenizer with offsets; load the fast one")
-        self.picture = PictureMaker(processor, config)
-        self.template = ChatTemplate(processor, append_eos)
-        self.image_id: int = config.image_token_id
-        # A copy, so that padding or truncation set elsewhere cannot reach it.
-        self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-        self.backend.no_truncation()
-        self.backend.no_padding()
-        reserved = {*processor.all_special_multimodal_tokens, self.picture.token, self.template.end_of_turn}
-        added = self.backend.get_added_tokens_decoder()
-        self._reserved = {
-            id: token.content for id, token in added.items() if token.special or token.content in reserved
-        }
-        # As in `apply_chat_template`: the tokenizer frames the text unless the template has opened it already.
-        opened = tokenizer.bos_token and self.template.opening.startswith(tokenizer.bos_token)
-        framed = self.backend.encode("a", add_special_tokens=not opened)
-        inner = [index for index, sequence in enumerate(framed.sequence_ids) if sequence is not None]
-        self._prefix, self._suffix = framed.ids[: inner[0]], framed.ids[inner[-1] + 1 :]
+    """It needs no weights."""
 
-    def __call__(self, tree: Tree, pictures: Sequence[Picture], nodes: list[Node] | None = None) -> TokenTree:
-        """`pictures` are in the order of `tree.all_images()`. `nodes` overrides the tree's own structure."""
-        nodes = nodes or [Node(index, turn.parent, turn.loss) for index, turn in enumerate(tree.turns)]
-        instructions = tree.instructions()
-        own_images, taken = [], len(tree.images)
-        for turn in tree.turns:
-            own_images.append(range(taken, taken := taken + len(turn.images)))
+    def __init__(self, processor: Any, config: Any, *, append_eos: bool = True) -> None:
+        if not (hasattr(processor, "tokenizer") and hasattr(processor, "image_processor")):
+            raise VitkitError(f"{type(processor).__name__} does not take both text and images")
+        self.vocabulary = vocabulary = Vocabulary(processor.tokenizer)
+        self.processor = copy.copy(processor)
+        self.processor.tokenizer = tokenizer = vocabulary.tokenizer
 
-        segments: dict[int, Segment] = {}
-        shareable = []
-        parents = {node.parent for node in nodes}
-        for leaf in (index for index in range(len(nodes)) if index not in parents):
-            path = path_to(nodes, leaf)
-            turns = [nodes[index].turn for index in path]
-            exchanges = [Exchange(t.user, t.assistant, len(t.images)) for t in map(tree.turns.__getitem__, turns)]
-            if line := instructions[turns[0]]:
-                exchanges[0] = exchanges[0]._replace(question=instructed(exchanges[0].question, line))
-            images = [*range(len(tree.images)), *(image for turn in turns for image in own_images[turn])]
-            rendered = self.template.render(
-                tree.system, len(tree.images), exchanges, [pictures[i].text for i in images]
-            )
-            if len(rendered.answers) != len(path):
-                raise VitkitError(f"{tree.source} has a turn with no answer")
-            pieces, root = self._cut(rendered, images, pictures, len(tree.images), bool(tree.system.strip()))
-            shareable.append(root)
-            for index, segment in zip(path, pieces, strict=True):
-                if segments.setdefault(index, segment) != segment:
-                    raise VitkitError("the chat template writes a turn differently depending on what follows it")
+        marks = set(vocabulary.marks.values())
 
-        tops = [index for index, node in enumerate(nodes) if node.parent == ROOT]
-        size = min(shareable)
-        for top in tops[1:]:
-            while segments[top].ids[:size] != segments[tops[0]].ids[:size]:
-                size -= 1
-        root_ids = segments[tops[0]].ids[:size]
-        image_tokens, shared = root_ids.count(self.image_id), 0
-        while image_tokens > 0:
-            image_tokens, shared = image_tokens - sum(pictures[shared].runs), shared + 1
-        for top in tops:
-            whole = segments[top]
-            answer = range(whole.answer.start - size, whole.answer.stop - size)
-            segments[top] = Segment(whole.ids[size:], answer, whole.images[shared:])
-        root_segment = Segment(root_ids, range(0), list(range(shared)))
-        return TokenTree(root_segment, nodes, [segments[index] for index in range(len(nodes))], pictures)
+        def spelled(*ids: object) -> list[str]:
+            return [vocabulary.added[id].content for id in marks.intersection(np.hstack(ids).tolist())]
 
-    def prompt(
-        self, system: str, root_images: int, exchanges: Sequence[Exchange], pictures: Sequence[Picture]
-    ) -> Segment:
-        """One conversation, up to where the model answers its last question."""
-        rendered = self.template.render(system, root_images, exchanges, [picture.text for picture in pictures])
-        return Segment(self._expand(self._encode(rendered)[0], pictures)[0], range(0), list(range(len(pictures))))
+        stops = spelled(*(getattr(part, "eos_token_id", None) for part in (config, config.get_text_config())))
+        self.template = ChatTemplate(self.processor, vocabulary, stops, append_eos)
+        separator = self.template.end_of_turn or tokenizer.eos_token
+        self.pictures = PictureMaker(self.processor, vocabulary, self.template.image_placeholder(), separator)
+        media = [value for key, value in vars(config).items() if key.endswith(("_token_id", "_token_index"))]
+        drawn = self.pictures.blank.ids.tolist()
+        named = spelled(tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id, *drawn, *media)
+        vocabulary.reserve([*stops, *named, *processor.all_special_multimodal_tokens, self.pictures.placeholder])
+        # As in `apply_chat_template`: the processor opens the text unless the template has.
+        self._is_opened = bool(tokenizer.bos_token) and self.template.opening.startswith(tokenizer.bos_token)
+        ours = vocabulary.encode(self.template.opening).ids.tolist()
+        theirs = self.stock_inputs(self.template.opening, [])["input_ids"][0].tolist()
+        added = next((size for size in range(len(theirs)) if theirs[size : size + len(ours)] == ours), 0)
+        self._opening = np.array(theirs[:added], np.int64)
 
-    def _expand(self, ids: list[int], pictures: Sequence[Picture]) -> tuple[list[int], list[int]]:
-        """The ids, framed and with their runs of image tokens at full length; and where each of the given ones went."""
-        runs = iter([run for picture in pictures for run in picture.runs])
-        expanded, position = list(self._prefix), []
-        for token in ids:
-            position.append(len(expanded))
-            expanded += [token] * next(runs) if token == self.image_id else [token]
-        return expanded + self._suffix, [*position, len(expanded)]
+    def __call__(
+        self, tree: Tree, images: Sequence[bytes], max_length: int, pictures: Pictures | None = None
+    ) -> TokenTree:
+        """`images` are in the order of `tree.all_images()`. No turn's path is longer than `max_length`."""
+        names = tree.all_images()
+        together = cache(pictures or (lambda group: self.pictures([load_image(images[i], names[i]) for i in group])))
 
-    def _cut(
-        self, rendered: Rendered, images: list[int], pictures: Sequence[Picture], root_images: int, has_system: bool
-    ) -> tuple[list[Segment], int]:
-        """A path's segments, the first still holding the root; and how many of its tokens the root may take."""
-        ids, offsets = self._encode(rendered)
-        starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
-        expanded, position = self._expand(ids, [pictures[image] for image in images])
+        def pictures_of(indices: tuple[int, ...]) -> list[Picture]:
+            groups = [indices] if self.pictures.joint and indices else [(index,) for index in indices]
+            return [picture for group in groups for picture in together(group)]
 
-        segments, start, chars_done = [], 0, 0
-        for number, (first_char, end_char) in enumerate(rendered.answers, 1):
-            first, stop = position[bisect_right(ends, first_char)], position[bisect_left(starts, end_char)]
-            if first <= start:
-                raise VitkitError("the chat template puts nothing between one answer and the next")
-            own = [image for image, (at, _) in zip(images, rendered.images, strict=True) if chars_done <= at < end_char]
-            end = len(expanded) if number == len(rendered.answers) else stop
-            segments.append(Segment(expanded[start:end], range(first - start, stop - start), own))
-            start, chars_done = end, end_char
-        own_start = min(start for start, _ in rendered.texts[has_system:] + rendered.images[root_images:])
-        return segments, min(position[bisect_right(ends, own_start)], segments[0].answer.start - 1)
+        try:
+            return self._grow(Paths(tree), images, pictures_of, max_length, _RENDERED_WHOLE)
+        except _NotPiecewise:
+            return self._grow(Paths(tree), images, pictures_of, max_length, len(tree.turns))
 
-    def _encode(self, rendered: Rendered) -> tuple[list[int], list[Span]]:
-        """Tokenize. Where users' text spells one of the model's own tokens, it stays text."""
-        encoding = self.backend.encode(rendered.text, add_special_tokens=False)
-        ids, offsets = encoding.ids, encoding.offsets
-        for index in reversed([index for index, token in enumerate(ids) if token in self._reserved]):
-            start, end = offsets[index]
-            at = rendered.text.find(self._reserved[ids[index]], start, end)
-            span = bisect_right(rendered.texts, (at, len(rendered.text))) - 1
-            if at >= 0 and span >= 0 and at < rendered.texts[span][1]:
-                plain = self._as_text(rendered.text[start : at + 1]) + self._as_text(rendered.text[at + 1 : end])
-                ids[index : index + 1], offsets[index : index + 1] = plain, [(start, end)] * len(plain)
-        return ids, offsets
+    def _grow(
+        self, paths: Paths, images: Sequence[bytes], pictures_of: Pictures, max_length: int, rendered_whole: int
+    ) -> TokenTree:
+        trie, tree = Trie(self.pictures.joint), paths.tree
+        result, latest = TokenTree(paths, images, trie.branches), NOTHING
+        children = children_of(turn.parent for turn in tree.turns)
 
-    def _as_text(self, text: str) -> list[int]:
-        """Encoded after a line break, so that no word-start mark is added."""
-        lead = self.backend.encode("\n", add_special_tokens=False).ids
-        ids: list[int] = self.backend.encode("\n" + text, add_special_tokens=False).ids
-        return ids[len(lead) :] if ids[: len(lead)] == lead else self.backend.encode(text, add_special_tokens=False).ids
+        def tokenized(turns: list[int], texts: list[str]) -> tuple[Tokens, int]:
+            nonlocal latest
+            rendered = self.template.last_answer(*texts)
+            pictures = pictures_of(paths.images(turns))
+            latest = self._encode(rendered.text, pictures, latest)
+            written = len(latest.text) - len(rendered.text) + rendered.answer
+            return self._expand(latest.ids, pictures), int((latest.spans[:, 1] > written).sum())
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return str(self.backend.decode(list(ids), skip_special_tokens=False))
+        def confirm(turns: list[int], whole: str) -> None:
+            if len(turns) > rendered_whole and whole != self.template.apply(paths.chat(turns)):
+                raise _NotPiecewise
+
+        stack = [([turn], "") for turn in reversed(children.get(ROOT, []))]
+        while stack:
+            turns, before = stack.pop()
+            index = turns[-1]
+            texts = list(self._texts(paths, turns, before if len(turns) > rendered_whole else ""))
+            if index not in children:
+                confirm(turns, texts[1])
+            if tree.turns[index].loss:
+                if not tree.turns[index].assistant.strip():
+                    raise VitkitError(f"turn {index} has no answer")
+                tokens, answer = tokenized(turns, texts)
+                if len(tokens.ids) > max_length and (needed := _needed(tree, turns)) != turns:
+                    confirm(turns, texts[1])
+                    turns, texts = needed, list(self._texts(paths, needed))
+                    tokens, answer = tokenized(turns, texts)
+                    result.shortened += [index] * (len(tokens.ids) <= max_length)
+                if len(tokens.ids) > max_length:
+                    result.lost.append(index)
+                elif 0 < answer < len(tokens.ids):
+                    trie.add(turns, tokens, answer)
+                else:
+                    raise VitkitError(f"the chat template does not write turn {index} as a prompt and its answer")
+            stack += [([*turns, child], texts[1]) for child in reversed(children.get(index, []))]
+        return result
+
+    def _texts(self, paths: Paths, turns: list[int], before: str = "") -> Iterator[str]:
+        """A path's text without its last answer, and with it.
+
+        Given the text `before` the last turn, it changes that as the turn changes a chat of three.
+        """
+        chat = paths.chat([turns[0], *turns[-3:]] if before else turns)
+        short = self.template.apply(chat._replace(exchanges=chat.exchanges[:-1])) if before else ""
+        for text in map(self.template.apply, (chat.unanswered(), chat)):
+            agreed = shared_length(short, text)
+            yield before[: len(before) - len(short) + agreed] + text[agreed:]
+
+    def rendered(self, chat: Chat) -> Rendered:
+        return self.template.last_answer(self.template.apply(chat.unanswered()), self.template.apply(chat))
+
+    def prompt(self, chat: Chat, pictures: Sequence[Picture]) -> Tokens:
+        """Up to where the model answers the chat's last question."""
+        return self._expand(self._encode(self.template.apply(chat), pictures, NOTHING).ids, pictures)
+
+    def stock_inputs(self, text: str, images: Sequence[bytes]) -> dict[str, Any]:
+        """The processor's ordinary route, which knows nothing of trees."""
+        options = {"add_special_tokens": False} if self._is_opened else {}
+        loaded = [list(map(load_image, images))] if images else None
+        return dict(self.processor(text=[text], images=loaded, return_tensors="pt", **options))
+
+    def _encode(self, text: str, pictures: Sequence[Picture], like: Encoded) -> Encoded:
+        first, *pieces = text.split(self.pictures.placeholder)
+        if len(pieces) != len(pictures):
+            raise VitkitError(f"the chat template writes {len(pieces)} images for a chat with {len(pictures)}")
+        rest = (f"{one.before}{PICTURE}{one.after}{piece}" for one, piece in zip(pictures, pieces, strict=True))
+        return self.vocabulary.encode("".join([first, *rest]), like)
+
+    def _expand(self, ids: Ids, pictures: Sequence[Picture]) -> Tokens:
+        parts, starts, done = [self._opening], {}, 0
+        extra = len(self._opening)
+        for at, picture in zip(np.flatnonzero(ids == self.vocabulary.picture_id).tolist(), pictures, strict=True):
+            starts[at + extra] = picture
+            parts += [ids[done:at], picture.ids]
+            done, extra = at + 1, extra + len(picture.ids) - 1
+        return Tokens(np.concatenate([*parts, ids[done:]]), starts)
+
+
+def _needed(tree: Tree, turns: list[int]) -> list[int]:
+    """The turns with images, and the parent of a turn that leans on it, as every turn of a text-only chat may."""
+    *history, index = turns
+    leans = bool(tree.turns[index].pinned or tree.turns[index].images) or not tree.all_images()
+    return [*(turn for turn in history if tree.turns[turn].images or (leans and turn == history[-1])), index]

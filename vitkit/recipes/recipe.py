@@ -108,7 +108,7 @@ class Validate(_Table):
     max_length: Positive | None = None
     batch_size: Positive | None = None
     image_options: dict[str, Any] = {}
-    append_eos: bool = False
+    append_eos: bool = True
 
 
 class Push(_Table):

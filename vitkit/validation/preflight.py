@@ -2,11 +2,12 @@
 
 import io
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -14,13 +15,13 @@ from PIL import ExifTags, Image
 
 from vitkit.media.decoding import opened
 from vitkit.models.pictures import Picture
-from vitkit.models.splitting import fit
-from vitkit.models.tokens import TokenTree, TreeTokenizer
+from vitkit.models.tokens import Pictures, TokenTree, TreeTokenizer
+from vitkit.models.vocabulary import Ids
 from vitkit.runtime.errors import VitkitError
 from vitkit.runtime.options import Option, spell
 from vitkit.runtime.parallel import map_blocks
 from vitkit.runtime.processes import in_worker
-from vitkit.shards.read import Sample, Shards
+from vitkit.shards.read import Shards
 from vitkit.tree import ROOT
 from vitkit.validation.checks import Check
 from vitkit.validation.results import Preflight
@@ -28,6 +29,7 @@ from vitkit.validation.results import Preflight
 _TASKS = 32  # each carries a copy of the tokenizer, and learns the image sizes again
 _SMALLEST_TASK = 200
 _EXAMPLE_TURNS = 4
+_AROUND_A_THOUGHT = re.compile(r"\s*</?think>\s*")
 
 
 @dataclass
@@ -68,7 +70,6 @@ def preflight(
         median_length=median,
         p99_length=p99,
         longest=longest,
-        split_samples=counts["split"],
         shortened_turns=counts["shortened"],
         lost_turns=counts["lost"],
         refused_samples=len(total.refused),
@@ -89,37 +90,36 @@ def _run(tokenizer: TreeTokenizer, max_length: int, task: tuple[Shards, range]) 
         torch.set_num_threads(1)  # a forked process would hang on its parent's thread pool
     shards, numbers = task
     tally = _Tokenized()
-    by_size: dict[tuple[int, int], Picture] = {}
+
+    @cache
+    def by_size(*sizes: tuple[int, int]) -> list[Picture]:
+        """An image's tokens depend on its size alone."""
+        return [replace(one, tensors={}) for one in tokenizer.pictures([Image.new("RGB", size) for size in sizes])]
+
+    def pictures(images: Sequence[bytes], indices: tuple[int, ...]) -> list[Picture]:
+        return list(map(replace, by_size(*(_upright_size(images[index]) for index in indices))))
+
     for sample in shards.samples(numbers):
         where = f"{sample.key} ({sample.tree.source})"
         try:
-            for size in (sizes := list(map(_upright_size, sample.images))):
-                if size not in by_size:  # an image's tokens depend on its size alone
-                    by_size[size] = tokenizer.picture(Image.new("RGB", size))._replace(tensors={})
-            tokens = tokenizer(sample.tree, [by_size[size] for size in sizes])
-            fitted = fit(tokenizer, sample.tree, tokens, max_length)
+            tokens = tokenizer(sample.tree, sample.images, max_length, partial(pictures, sample.images))
         except VitkitError as error:
             tally.refused.append(f"{where}: {error}")
             continue
-        tally.mislabelled += (f"{where}: {problem}" for problem in _label_problems(tokenizer, sample, tokens))
-        if fitted.lost:
-            tally.lost.append(f"{where} loses {len(fitted.lost)} of {len(sample.tree.turns)} turns")
+        tally.mislabelled += (f"{where}: {problem}" for problem in _label_problems(tokenizer, tokens))
+        if tokens.lost:
+            tally.lost.append(f"{where} loses {len(tokens.lost)} of {len(sample.tree.turns)} turns")
         tally.lengths.append(len(tokens))
         tally.example = tally.example or list(_example(tokenizer, tokens))
         tally.counts.update(
-            turns=len(tokens.nodes),
-            single=_single_turn_tokens(tokens),
-            split=int(len(fitted.pieces) > 1),
-            shortened=len(fitted.shortened),
-            lost=len(fitted.lost),
+            turns=len(tokens.branches),
+            tokens=len(tokens),
+            image=sum(int((branch.own.ids == tokenizer.pictures.image_id).sum()) for branch in tokens.branches),
+            answer=sum(branch.answer for branch in tokens.branches),
+            single=_single_turn_tokens(tokenizer, tokens, partial(pictures, sample.images)),
+            shortened=len(tokens.shortened),
+            lost=len(tokens.lost),
         )
-        for piece in fitted.pieces:
-            segments = list(zip(piece.nodes, piece.segments, strict=True))
-            tally.counts.update(
-                tokens=len(piece),
-                image=sum(segment.ids.count(tokenizer.image_id) for segment in (piece.root, *piece.segments)),
-                answer=sum(len(segment.answer) for node, segment in segments if node.trained),
-            )
     return tally
 
 
@@ -129,39 +129,41 @@ def _upright_size(data: bytes) -> tuple[int, int]:
         return (image.height, image.width) if turned else image.size
 
 
-def _label_problems(tokenizer: TreeTokenizer, sample: Sample, tokens: TokenTree) -> Iterator[str]:
-    """Tokenizers may compose Unicode, and templates may trim; nothing else may differ."""
+def _label_problems(tokenizer: TreeTokenizer, tokens: TokenTree) -> Iterator[str]:
+    """Tokenizers may compose Unicode, and templates may trim and open with a thought; nothing else may differ."""
     closer = tokenizer.template.end_of_turn
-    for index, (turn, segment) in enumerate(zip(sample.tree.turns, tokens.segments, strict=True)):
-        decoded = tokenizer.decode(segment.ids[segment.answer.start : segment.answer.stop])
+    for branch in tokens.branches:
+        answer = tokens.paths.tree.turns[branch.turns[-1]].assistant
+        decoded = tokenizer.vocabulary.decode(branch.answer_ids)
         expected, found = (
-            unicodedata.normalize("NFC", text.strip()) for text in (turn.assistant, decoded.removesuffix(closer))
+            unicodedata.normalize("NFC", _AROUND_A_THOUGHT.sub("", text)).strip()
+            for text in (answer, decoded.removesuffix(closer))
         )
-        if found != expected or not decoded.endswith(closer):
-            yield f"turn {index} would train {decoded[:60]!r} for {turn.assistant[:60]!r}"
+        if not (found.endswith(expected) and decoded.endswith(closer)):
+            yield f"turn {branch.turns[-1]} would train {decoded[:60]!r} for {answer[:60]!r}"
 
 
-def _single_turn_tokens(tokens: TokenTree) -> int:
+def _single_turn_tokens(tokenizer: TreeTokenizer, tokens: TokenTree, pictures: Pictures) -> int:
     """Each turn alone, with the root and any earlier turn that brought an image."""
-    context, total = {ROOT: len(tokens.root.ids)}, 0
-    for index, (node, segment) in enumerate(zip(tokens.nodes, tokens.segments, strict=True)):
-        total += (context[node.parent] + len(segment.ids)) * node.trained
-        context[index] = context[node.parent] + len(segment.ids) * bool(segment.images)
-    return total
+    tree = tokens.paths.tree
+    if any(len(branch.turns) > 1 for branch in tokens.branches):
+        anchors: list[int] = []
+        for turn in tree.turns:
+            is_anchor = turn.parent == ROOT or tree.turns[turn.parent].images
+            anchors.append(turn.parent if is_anchor else anchors[turn.parent])
+        tokens = tokenizer(tree.with_parents(anchors), tokens.images, sys.maxsize, pictures)
+    return sum(branch.shared + len(branch.own.ids) for branch in tokens.branches)
 
 
 def _example(tokenizer: TreeTokenizer, tokens: TokenTree) -> Iterator[tuple[str, bool]]:
-    image = tokenizer.picture.token
+    image = tokenizer.vocabulary.decode([tokenizer.pictures.image_id])
 
-    def text(ids: list[int]) -> str:
+    def text(ids: Ids) -> str:
         runs = f"(?:{re.escape(image)})+"
-        whole = re.sub(runs, lambda run: f"{image}×{len(run[0]) // len(image)}", tokenizer.decode(ids))
-        return whole if len(whole) <= 200 else f"{whole[:120]} … {whole[-70:]}"
+        whole = re.sub(runs, lambda run: f"{image}×{len(run[0]) // len(image)}", tokenizer.vocabulary.decode(ids))
+        return (whole if len(whole) <= 200 else f"{whole[:120]} … {whole[-70:]}").replace("\n", "↵")
 
-    yield text(tokens.root.ids), False
-    depths = {ROOT: 0}
-    for index in tokens.order()[:_EXAMPLE_TURNS]:
-        node, segment = tokens.nodes[index], tokens.segments[index]
-        depths[index] = depths[node.parent] + 1
-        yield "\n" + "  " * depths[index] + text(segment.ids[: segment.answer.start]).replace("\n", "↵"), False
-        yield text(segment.ids[segment.answer.start : segment.answer.stop]).replace("\n", "↵"), node.trained
+    for number, branch in enumerate(tokens.branches[:_EXAMPLE_TURNS]):
+        indent = "\n" + "  " * len(branch.turns) if number else ""
+        yield indent + text(branch.own.ids[: -branch.answer]), False
+        yield text(branch.answer_ids), True

@@ -11,7 +11,7 @@ class Preflight(Struct, kw_only=True):
     max_length: int
     samples: int
     tokens: int
-    """In one epoch of the stored trees, after splitting."""
+    """In one epoch of the stored trees."""
     image_tokens: int
     answer_tokens: int
     single_turn_tokens: int
@@ -19,7 +19,6 @@ class Preflight(Struct, kw_only=True):
     median_length: int
     p99_length: int
     longest: int
-    split_samples: int
     shortened_turns: int
     lost_turns: int
     refused_samples: int

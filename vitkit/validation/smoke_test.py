@@ -8,29 +8,23 @@ from typing import Any
 
 import torch
 
-from vitkit.models.families import attention_windows
-from vitkit.models.loading import MODEL_SUFFIXES, choose_device, load_processor, load_with_lora
+from vitkit.models.loading import MODEL_SUFFIXES, choose_device, length_limit, load_model, load_processor, with_lora
 from vitkit.models.tiny import tiny_model
 from vitkit.models.tokens import TreeTokenizer
 from vitkit.runtime.errors import VitkitError
-from vitkit.runtime.options import Option, spell
+from vitkit.runtime.options import Option
 from vitkit.shards.read import Shards
 from vitkit.storage.outputs import Output
 from vitkit.storage.staging import staging
-from vitkit.training.collator import TreeCollator, length_limit
+from vitkit.training.collator import TreeCollator
 from vitkit.validation.checks import Check
-from vitkit.validation.equivalence import check_equivalence
 from vitkit.validation.holdout import Division, divide
 from vitkit.validation.preflight import preflight
 from vitkit.validation.results import Preflight, Training
 from vitkit.validation.smoke_train import SmokeTrain, abridged
 
 EMBEDDED = "embedded tiny LLaVA"
-_NO_END_OF_TURN = (
-    "the chat template has no end-of-turn token, so the model would not learn to stop; pass ",
-    Option("append_eos"),
-    " here, and append_eos=True to TreeCollator",
-)
+_NO_END_OF_TURN = "no token ends an answer, so the model would not learn to stop"
 
 
 @dataclass(kw_only=True)
@@ -54,7 +48,6 @@ class SmokeTest:
             Output(file, option="save")
         if self.pretrained:
             self.processor, self.config = load_processor(self.pretrained, self.image_options)
-            attention_windows(self.config)
         slow = self.pretrained and self.device.type == "cpu"
         self.trees_per_step = self.batch_size or (1 if slow else 4)
         self.scored = (4 if slow else 64) if self.held_out is None else self.held_out
@@ -76,7 +69,7 @@ class SmokeTest:
             if not division.train:
                 return [*checks, Check("loss", False, "no turn of the samples drawn carries loss")], measured, None
             try:
-                model = load_with_lora(self.pretrained, self.device, self.seed) if self.pretrained else embedded
+                model = with_lora(load_model(self.pretrained, self.device), self.seed) if self.pretrained else embedded
                 more, training = self._train(model, trained, division)
             except torch.OutOfMemoryError:
                 raise VitkitError(
@@ -90,15 +83,15 @@ class SmokeTest:
         if not (self.pretrained or self.max_length):
             del checks["length"]  # the embedded model's limit says nothing about the user's
         if not tokenizer.template.end_of_turn:
-            checks["end of turn"] = Check("end of turn", False, spell(*_NO_END_OF_TURN))
+            checks["end of turn"] = Check("end of turn", False, _NO_END_OF_TURN)
         return list(checks.values()), measured
 
     def _train(self, model: Any, shards: Shards, division: Division) -> tuple[list[Check], Training]:
         model.to(self.device)
-        equal = check_equivalence(model, self.processor, [shards[number] for number in division.train[:16]])
-        collator = TreeCollator(
-            self.processor, model, max_length=self.max_length, append_eos=self.append_eos, answer_logits_only=True
-        )
+        collator = TreeCollator(self.processor, model, max_length=self.max_length, append_eos=self.append_eos)
+        verdict = collator.probe()
+        # Rows are as exact as trees. But the embedded model can run trees, so there a difference is vitkit's fault.
+        equal = Check("tree logits", verdict.layout == "trees" or bool(self.pretrained), f"it trains on {verdict}")
         training, falls = SmokeTrain(
             name=self.pretrained or EMBEDDED,
             model=model,

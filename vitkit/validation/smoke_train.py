@@ -1,7 +1,9 @@
 """The smoke-train: a few steps from the shards through a real model, scored before and after."""
 
+import io
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any
@@ -38,9 +40,9 @@ class SmokeTrain:
 
     def run(self) -> tuple[Training, Check]:
         started = time.monotonic()
-        held_out = [self._pieces(number) for number in self.division.held_out]
+        held_out = [self._tokens(number) for number in self.division.held_out]
         # The verdict rests on samples that were trained: on held-out ones, a small set may rightly overfit.
-        probe = [self._pieces(number) for number in self.division.train[: max(len(held_out), 1)]]
+        probe = [self._tokens(number) for number in self.division.train[: max(len(held_out), 1)]]
         before, probe_before = self._score(held_out), self._score(probe)
         losses = self._train()
         after, probe_after = self._score(held_out), self._score(probe)
@@ -73,8 +75,7 @@ class SmokeTrain:
         losses = []
         self.model.train()
         for _ in track(range(self.steps), "Training", self.steps):
-            trees = [tree for number in islice(numbers, self.batch_size) for tree in self._pieces(number)]
-            inputs = self.collator.inputs(self.collator.lay_out(trees)).to(self.model.device)
+            inputs = self.collator([self._sample(n) for n in islice(numbers, self.batch_size)]).to(self.model.device)
             with autocast(self.model):
                 loss = self.model(**inputs).loss
             losses.append(loss.item())
@@ -87,26 +88,31 @@ class SmokeTrain:
             optimizer.zero_grad()
         return losses
 
-    def _score(self, samples: list[list[TokenTree]]) -> list[TurnScore]:
+    def _score(self, samples: Sequence[TokenTree | None]) -> list[TurnScore]:
         return score_turns(self.model, self.collator, samples)
 
     def _sample(self, number: int) -> Sample:
         sample = self.shards[number]
         return abridged(sample) if self.abridge else sample
 
-    def _pieces(self, number: int) -> list[TokenTree]:
-        return self.collator.pieces(self._sample(number))
+    def _tokens(self, number: int) -> TokenTree:
+        return self.collator.tokens(self._sample(number))
 
-    def _with_other_images(self) -> list[list[TokenTree]]:
+    def _with_other_images(self) -> Sequence[TokenTree | None]:
         """Each held-out sample with the next one's image, scaled so that the tokens stay the same."""
         samples = [self._sample(number) for number in self.division.held_out]
         swapped = []
         for index, sample in enumerate(samples):
             others = (image for other in samples[index:] + samples[:index] for image in other.images)
             other = next((image for image in others if image not in sample.images), None)
-            images = [load_image(other).resize(load_image(own).size) for own in sample.images] if other else []
-            swapped.append(self.collator.pieces(sample, images) if images else [])
+            images = [_resized(other, like=own) for own in sample.images] if other else []
+            swapped.append(self.collator.tokens(sample._replace(images=images)) if images else None)
         return swapped
+
+
+def _resized(image: bytes, like: bytes) -> bytes:
+    load_image(image).resize(load_image(like).size).save(file := io.BytesIO(), "BMP")
+    return file.getvalue()
 
 
 def abridged(sample: Sample) -> Sample:

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import torch
 
+from vitkit.models.layout import lay_out
 from vitkit.models.tokens import TokenTree
 from vitkit.runtime.bootstrap import Estimate, bootstrap
 from vitkit.runtime.progress import track
 from vitkit.training.collator import TreeCollator
-from vitkit.tree import path_to
 from vitkit.validation.results import Score
 
 DEEPEST = 4
@@ -31,37 +31,24 @@ def autocast(model: Any) -> torch.autocast:
 
 
 @torch.no_grad()
-def score_turns(
-    model: Any, collator: TreeCollator, samples: Sequence[Sequence[TokenTree]], stage: str = "Scoring"
-) -> list[TurnScore]:
-    """Teacher-forced scores for each trained turn of each sample's pieces."""
+def score_turns(model: Any, collator: TreeCollator, trees: Sequence[TokenTree | None]) -> list[TurnScore]:
+    """Teacher-forced scores for each trained turn of each sample."""
     model.eval()
     scores = []
-    for number, pieces in enumerate(track(samples, stage, len(samples))):
-        for tree in pieces:
-            layout = collator.lay_out([tree])
-            answers = {
-                index: layout.places[0, index][1][segment.answer.start : segment.answer.stop]
-                for index, (node, segment) in enumerate(zip(tree.nodes, tree.segments, strict=True))
-                if node.trained
-            }
-            if not answers:
-                continue
-            row = layout.places[0, 0][0]
-            columns = torch.tensor([column for answer in answers.values() for column in answer])
-            inputs = collator.inputs(layout)
-            inputs.update(labels=None, logits_to_keep=columns - 1)
-            with autocast(model):
-                logits = model(**inputs.to(model.device)).logits[row].float()
-            targets = layout.ids[row, columns].to(model.device)
-            sizes = [len(answer) for answer in answers.values()]
-            losses = torch.nn.functional.cross_entropy(logits, targets, reduction="none").cpu().split(sizes)
-            hits = (logits.argmax(-1) == targets).cpu().split(sizes)
-            for index, loss, hit in zip(answers, losses, hits, strict=True):
-                depth = len(path_to(tree.nodes, index)) - 1
-                scores.append(
-                    TurnScore(number, tree.nodes[index].turn, depth, len(loss), float(loss.sum()), int(hit.sum()))
-                )
+    for number, tree in enumerate(track(trees, "Scoring", len(trees))):
+        if not tree:
+            continue
+        layout = lay_out([tree])
+        inputs = collator.inputs(layout).to(model.device)
+        targets = inputs.pop("labels")[0, 1:]
+        with autocast(model):
+            logits = model(**inputs).logits[0, :-1].float()
+        sizes = list(map(len, layout.answers))
+        losses = torch.nn.functional.cross_entropy(logits, targets, reduction="none").cpu().split(sizes)
+        hits = (logits.argmax(-1) == targets).cpu().split(sizes)
+        for ending, loss, hit in zip(layout.forest.endings.values(), losses, hits, strict=True):
+            *history, turn = ending.turns
+            scores.append(TurnScore(number, turn, len(history), len(loss), float(loss.sum()), int(hit.sum())))
     return scores
 
 

@@ -24,8 +24,8 @@ def validate(
     ] = None,
     image_option: ImageOptions = None,
     append_eos: Annotated[
-        bool, Option("--append-eos", help="Close answers with EOS where the chat template has no end-of-turn token.")
-    ] = False,
+        bool, Option(help="Close answers with EOS where the chat template has no end-of-turn token.")
+    ] = True,
     save: Annotated[Path | None, Option(metavar="DIR", help="Keep the LoRA adapter, or the embedded model.")] = None,
     seed: Seed = 0,
     workers: Workers = None,

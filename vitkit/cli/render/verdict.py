@@ -66,7 +66,7 @@ def _show_preflight(console: Console, found: Preflight) -> None:
     say(console, f"  one sample a turn would take {found.single_turn_tokens:,} ({ratio:.1f}× as many)")
     say(
         console,
-        f"  at {found.max_length:,} tokens: {counted(found.split_samples, 'sample')} split, "
+        f"  at {found.max_length:,} tokens: "
         f"{counted(found.shortened_turns, 'turn')} with less history, {found.lost_turns:,} lost",
     )
     say(console, "\nOne sample, with its trained tokens in ⟦brackets⟧", "bold")

@@ -1,0 +1,152 @@
+"""What a model does with a batch of trees: one row, or one row a path if the probe says so; and then the loss."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from vitkit.models.layers import TreeLayers, wrap_forward
+from vitkit.models.layout import IGNORE, Forest, Layout, lay_out
+from vitkit.models.probe import Verdict, judge, probe_trees
+from vitkit.models.rows import Row, rows_of
+from vitkit.models.tokens import TreeTokenizer
+from vitkit.runtime.errors import VitkitError
+
+
+class ModelInputs(dict[str, Any]):
+    """Keyword arguments for a model's forward pass."""
+
+    def to(self, device: torch.device | str, **options: Any) -> "ModelInputs":
+        return ModelInputs(tree_map_only(Tensor, lambda tensor: tensor.to(device, **options), dict(self)))
+
+
+def model_inputs(layout: Layout, tokenizer: TreeTokenizer, dtype: torch.dtype, answer_logits_only: bool) -> ModelInputs:
+    """Either way, `logits[:, i]` predicts `labels[:, i + 1]`, as every stock loss expects."""
+    ids = torch.from_numpy(layout.tokens.ids)
+    trained = torch.tensor([place for answer in layout.answers for place in answer], dtype=torch.long)
+    labels = torch.full_like(ids, IGNORE).index_copy_(0, trained, ids[trained])
+    inputs = ModelInputs(input_ids=ids[None], attention_mask=layout.forest, labels=labels[None])
+    if answer_logits_only:
+        inputs["labels"] = torch.cat([labels[:1], labels[trained]])[None]
+        inputs["logits_to_keep"] = torch.cat([trained - 1, torch.tensor([len(ids) - 1])])
+    inputs["num_items_in_batch"] = torch.tensor(len(trained))
+    return in_dtype(inputs | tokenizer.pictures.inputs(layout.tokens.pictures, len(ids)), dtype)
+
+
+def in_dtype(inputs: Mapping[str, Any], dtype: torch.dtype) -> ModelInputs:
+    return ModelInputs(
+        tree_map_only(Tensor, lambda one: one.to(dtype) if one.is_floating_point() else one, dict(inputs))
+    )
+
+
+class TreeForward:
+    """It lives on the model, so a copy of the model has its own. Its weights and configuration are untouched."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.stock = model, model.forward
+        self.layers = TreeLayers(model)
+        self.tokenizer: TreeTokenizer
+        self.max_length: int
+        self._verdict: Verdict | None = None
+        wrap_forward(model, TreeForward._dispatch, self)
+        # Else Trainer averages the means of a step's batches, which weighs a short batch's tokens more.
+        model.accepts_loss_kwargs = True
+
+    @classmethod
+    def of(cls, model: Any, tokenizer: TreeTokenizer, max_length: int) -> "TreeForward":
+        """`model` may be wrapped, as by PEFT or DDP."""
+        inner = next(module for module in model.modules() if hasattr(type(module), "get_decoder"))
+        if inner.config.is_encoder_decoder:
+            raise VitkitError(f"{inner.config.model_type} is an encoder and a decoder; vitkit trains chat models")
+        if "_tree_forward" not in vars(inner):
+            inner._tree_forward = cls(inner)
+        forward: TreeForward = inner._tree_forward
+        forward.tokenizer, forward.max_length, forward._verdict = tokenizer, max_length, None
+        return forward
+
+    @staticmethod
+    def _dispatch(stock: Callable[..., Any], forward: "TreeForward", *arguments: Any, **inputs: Any) -> Any:
+        is_ours = isinstance(inputs.get("attention_mask"), Forest)
+        return forward(*arguments, **inputs) if is_ours else stock(*arguments, **inputs)
+
+    def __call__(
+        self, *, labels: Tensor | None = None, num_items_in_batch: Tensor | int | None = None, **inputs: Any
+    ) -> Any:
+        if self._verdict is None and (verdict := self.probe()).layout == "rows":
+            warnings.warn(f"this model trains on {verdict}; the loss is the same, but it is slower", stacklevel=2)
+        output = self.as_trees(inputs) if self.probe().layout == "trees" else self.as_rows(self.rows(inputs))
+        if labels is None:
+            return output
+        # Not left to the model: some ignore the count, and so weigh the batches of a step wrongly.
+        logits, targets = output.logits[0, :-1].float(), labels[0, 1:].to(output.logits.device)
+        total = torch.nn.functional.cross_entropy(logits, targets, reduction="sum")
+        count = torch.as_tensor((targets != IGNORE).sum() if num_items_in_batch is None else num_items_in_batch)
+        # With no answers, a step has no gradient; but a score of 0 would lower the mean of an evaluation.
+        loss = total / (count.clamp(min=1) if torch.is_grad_enabled() else count).to(total.device)
+        if (balance := getattr(output, "aux_loss", None)) is not None:
+            loss = loss + getattr(self.layers.config, "router_aux_loss_coef", 0) * balance
+        return replace(output, loss=loss)
+
+    @torch.compiler.disable
+    def probe(self) -> Verdict:
+        """It waits for the first batch, when the model is on its device and has its adapters."""
+        if self._verdict is None:
+            layout = lay_out(probe_trees(self.tokenizer, self.layers.config, self.max_length))
+            inputs = self.placed(model_inputs(layout, self.tokenizer, self.model.dtype, answer_logits_only=True))
+            del inputs["labels"], inputs["num_items_in_batch"]
+            rows = list(self.rows(inputs))
+            if not all(row.has_our_tokens for row in rows):
+                self._verdict = Verdict("rows", "its processor writes an image according to what surrounds it")
+            else:
+                with _evaluating(self.model), torch.no_grad():
+                    self._verdict = judge(lambda: self.as_trees(inputs).logits, self.as_rows(rows).logits)
+        return self._verdict
+
+    def as_trees(self, inputs: Mapping[str, Any]) -> Any:
+        forest, ids = inputs["attention_mask"], inputs["input_ids"]
+        # With no mask at all, transformers would take each fork for the start of another sequence.
+        row = {**inputs, "attention_mask": torch.ones_like(ids)}
+        row["position_ids"] = self.layers.positions(row, forest)
+        with self.layers.heeding(forest):
+            return self.logits_at(row.pop("logits_to_keep", None), use_cache=False, **row)
+
+    def rows(self, inputs: Mapping[str, Any]) -> Iterator[Row]:
+        ids = inputs["input_ids"][0].cpu()
+        wanted = inputs.get("logits_to_keep", torch.arange(len(ids))).cpu()
+        return rows_of(inputs["attention_mask"], ids, wanted, self.tokenizer)
+
+    def as_rows(self, rows: Iterable[Row]) -> Any:
+        """One at a time, since a processor's own padding does not suit every mix of chats."""
+        logits = []
+        for row in rows:
+            output = self.logits_at(row.places.to(self.model.device), use_cache=False, **self.placed(row.inputs))
+            logits.append(output.logits)
+        return replace(output, logits=torch.cat(logits, 1))
+
+    def placed(self, inputs: Mapping[str, Any]) -> ModelInputs:
+        return in_dtype(inputs, self.model.dtype).to(self.model.device)
+
+    def logits_at(self, places: Tensor | None, **inputs: Any) -> Any:
+        if places is None:
+            return self.stock(**inputs)
+        if "logits_to_keep" in inspect.signature(self.stock).parameters:
+            return self.stock(logits_to_keep=places, **inputs)
+        output = self.stock(**inputs)
+        return replace(output, logits=output.logits[:, places])
+
+
+@contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    modes = {module: module.training for module in model.modules()}
+    try:
+        model.eval()
+        yield
+    finally:
+        for module, training in modes.items():
+            module.training = training

@@ -1,0 +1,76 @@
+"""The probe: forked trees must give the logits of their paths run alone, or the model gets no trees."""
+
+import io
+import random
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from vitkit.models.tokens import TokenTree, TreeTokenizer
+from vitkit.tree import PLACEHOLDER, ROOT, VERSION, Tree, Turn
+
+_WORDS = "red green blue small large left right above below circle square three seven".split()  # noqa: SIM905
+_LIMITS_SIGHT = re.compile("(window|chunk_size|index_topk|budget)$")
+"""Settings that count how many tokens a layer sees, by a window or by choice."""
+
+
+class Verdict(NamedTuple):
+    layout: Literal["trees", "rows"]
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{'trees' if self.layout == 'trees' else 'one row a path'}: {self.reason}"
+
+
+def probe_trees(tokenizer: TreeTokenizer, config: Any, max_length: int) -> list[TokenTree]:
+    """Forks at the root and below it, a second tree, and a fork that lies beyond the model's window."""
+    rng = random.Random(0)
+
+    def words(count: int) -> str:
+        return " ".join(rng.choices(_WORDS, k=count))
+
+    def turn(parent: int, question: str = "", images: tuple[str, ...] = ()) -> Turn:
+        return Turn(question + words(3), words(4), parent, parent, images=images)
+
+    def tokens(turns: list[Turn], *sizes: tuple[int, int]) -> TokenTree:
+        tree = Tree(VERSION, "", "", "the probe", "", "", ["root"], turns)
+        return tokenizer(tree, [noise(size) for size in sizes[: len(tree.all_images())]], sys.maxsize)
+
+    def noise(size: tuple[int, int]) -> bytes:
+        file = io.BytesIO()
+        Image.frombytes("RGB", (4, 2), rng.randbytes(24)).resize(size).save(file, "PNG")
+        return file.getvalue()
+
+    windows = [value for name, value in vars(config).items() if _LIMITS_SIGHT.search(name) and type(value) is int]
+    window = max((window for window in windows if window < max_length), default=0)
+    later = turn(0, PLACEHOLDER, ("later",)) if tokenizer.pictures.takes_several else turn(0)
+    # Thin images, since many processors cut a square one into many tiles. A word is at least one token.
+    return [
+        tokens([turn(ROOT), turn(0), later, turn(ROOT)], (224, 56), (28, 112)),
+        tokens([turn(ROOT, words(window)), turn(0), turn(0)], (336, 84)),
+    ]
+
+
+def judge(trees: Callable[[], Tensor], rows: Tensor) -> Verdict:
+    try:
+        found = trees()
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # a model's code may fail in any way on a row that it does not expect
+        return Verdict("rows", f"it cannot run a tree ({' '.join(str(error).split())[:160]})")
+    is_half = rows.dtype != torch.float32 or torch.is_autocast_enabled(rows.device.type) or _computes_in_half(rows)
+    limit = 3e-2 if is_half else 3e-3 if rows.is_cuda else 1e-4  # CUDA may round fp32 to TF32
+    spread = rows.float() - rows.float().mean(1, keepdim=True)
+    difference = float((found.float() - rows.float()).norm() / spread.norm().clamp(min=1e-30))
+    reason = f"logits differ from those of each path alone by {difference:.1e} (limit {limit:.0e})"
+    return Verdict("trees" if difference <= limit else "rows", reason)
+
+
+def _computes_in_half(logits: Tensor) -> bool:
+    """Some models widen their logits to fp32 at the end."""
+    return torch.equal(logits.bfloat16().float(), logits)
