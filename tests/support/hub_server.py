@@ -22,6 +22,7 @@ class Hub(ThreadingHTTPServer):
         self.failing_commit = None
         self.ranges = True
         self.limited = []  # parts of paths; each gets one 429
+        self.faults = []  # (part of a path, what one GET of it meets: a status, "drop", "cut" or an Event to stall on)
         self.forgets = False  # for benchmarks, so that every push sends everything
         self.bytes_served = 0
 
@@ -55,13 +56,20 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    fault = None
+
     def reply(self, body, status=200, **headers):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
-        self.wfile.write(body)
+        if not self.fault:
+            return self.wfile.write(body)
+        self.wfile.write(body[: len(body) // 2])
+        if isinstance(self.fault, threading.Event):
+            self.fault.wait(60)
+        return None
 
     def receive(self):
         self.server.requests.append((self.command, self.path, self.headers.get("Authorization")))
@@ -81,6 +89,13 @@ class Handler(BaseHTTPRequestHandler):
         hub, path, _ = self.receive()
         if self.is_limited(path):
             return None
+        if entry := next((entry for entry in hub.faults if entry[0] in path), None):
+            hub.faults.remove(entry)
+            if isinstance(entry[1], int):
+                return self.reply({"error": "try again"}, entry[1])
+            if entry[1] == "drop":
+                return None
+            self.fault = entry[1]
         if hub.private is None:
             return self.reply({}, 404, X_Error_Code="RepoNotFound")
         if "/revision/" in path:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
+from urllib.parse import quote
 
 from vitkit.runtime.errors import VitkitError
 from vitkit.storage.bucket import Bucket
@@ -25,17 +26,16 @@ class Web(Bucket):
         raise VitkitError(f"{self}: over HTTP, vitkit only reads shards for training; download the files first")
 
     def _fetch(self, span: range | None) -> bytes:
-        from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_stream_backoff
+        from huggingface_hub.utils import hf_raise_for_status
 
-        headers = build_hf_headers(token=None if self.with_token else False) | {"Accept-Encoding": "identity"}
-        if span:
-            headers["Range"] = f"bytes={span.start}-{span.stop - 1}"
-        with hub_errors(self.name), http_stream_backoff("GET", self.path, headers=headers, timeout=60) as response:
+        headers = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
+        with hub_errors(self.name):
+            response = _get(self.path, self.with_token, headers)
             if response.status_code != 404:
                 hf_raise_for_status(response)
                 if span and response.status_code != 206:
                     raise VitkitError(f"{self.name}: the server ignores range requests; download the folder instead")
-                return response.read()
+                return bytes(response.content)
         raise FileNotFoundError(errno.ENOENT, "Not found", str(self))
 
 
@@ -48,12 +48,24 @@ class Hub(Bucket):
 
     def pinned(self) -> Location:
         """At one commit, so that a later push cannot mix two builds."""
-        from huggingface_hub import HfApi
+        from huggingface_hub.constants import ENDPOINT
+        from huggingface_hub.utils import hf_raise_for_status
 
         if not (match := _REPOSITORY.fullmatch(self.path)):
             return self
-        with hub_errors(match[1]):
-            return files_at(match[1], HfApi().dataset_info(match[1], revision=match[2] or "main").sha)
+        with hub_errors(match[1]):  # `dataset_info` asks the same, but only once
+            revision = quote(match[2] or "main", safe="")
+            response = _get(f"{ENDPOINT}/api/datasets/{match[1]}/revision/{revision}", True, {})
+            hf_raise_for_status(response)
+            return files_at(match[1], response.json()["sha"])
+
+
+def _get(url: str, with_token: bool, headers: dict[str, str]) -> Any:
+    """The client tries six times, also if the answer breaks off, and waits as long as a rate limit asks."""
+    from huggingface_hub.utils import build_hf_headers, http_backoff
+
+    headers = build_hf_headers(token=None if with_token else False) | {"Accept-Encoding": "identity"} | headers
+    return http_backoff("GET", url, headers=headers, timeout=60)
 
 
 def files_at(repository: str, commit: str | None) -> Web:
