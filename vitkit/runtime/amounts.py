@@ -1,11 +1,14 @@
-"""Amounts that users give as a count or as a percentage."""
+"""Amounts that users give as a count, a percentage or a size in bytes."""
 
 import re
 from dataclasses import dataclass
 from fractions import Fraction
 
 from vitkit.runtime.errors import VitkitError
-from vitkit.runtime.options import Option
+from vitkit.runtime.options import Option, Words
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_SMALLEST_BARE_SIZE = 100_000
 
 
 @dataclass(frozen=True)
@@ -24,3 +27,11 @@ class Amount:
 
     def of(self, total: int) -> Fraction:
         return self.number * total if self.is_share else self.number
+
+
+def parse_size(size: str | int, option: str, *advice: Words) -> int:
+    match = re.fullmatch(r"(\d*\.?\d+) ?(([kmgt]i?)?b?)", str(size).strip().lower())
+    amount = int(float(match[1]) * _UNITS[match[3] or ""]) if match else 0
+    if not match or amount < (1 if match[2] else _SMALLEST_BARE_SIZE):  # a small bare number is likely a count
+        raise VitkitError(Option(option), f" {size!r} is not valid; give a size such as 500MB", *advice)
+    return amount

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from vitkit.depth import Depth
 from vitkit.formats.batch import Trees
+from vitkit.runtime.amounts import parse_size
 from vitkit.runtime.errors import require_at_least
+from vitkit.runtime.options import Option
 from vitkit.runtime.parallel import map_blocks
 from vitkit.shards.check import check_part
 from vitkit.shards.manifest import BuildSettings, Counts
-from vitkit.shards.plan import deal, parse_size
+from vitkit.shards.plan import deal
 from vitkit.shards.privacy import Keeping
 from vitkit.shards.write import WrittenShard, clear_unfinished, write_shard
 from vitkit.storage.location import Location
@@ -51,9 +53,8 @@ class Builder:
     ) -> "Builder":
         require_at_least(1, shards=shards)
         depth = Depth.parse(depth_dist, seed=seed, text_only=text_only) if depth_dist else None
-        return cls(
-            depth, BuildSettings(seed, str(depth or ""), text_only), parse_size(size), shards, keeping or Keeping()
-        )
+        shard_size = parse_size(size, "shard_size", ", or a count with ", Option("shards"))
+        return cls(depth, BuildSettings(seed, str(depth or ""), text_only), shard_size, shards, keeping or Keeping())
 
     def build(self, trees: Trees, stage: Path, folder: Location, split: str) -> Built | None:
         """None if no tree passes the check."""

@@ -1,6 +1,5 @@
 """Fetching one file by its URL, without leaving the prefixes that the user allowed."""
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from xxhash import xxh3_128_hexdigest
 
 from vitkit.runtime.errors import VitkitError
 from vitkit.storage.bucket import Bucket
+from vitkit.storage.files import locked
 from vitkit.storage.urls import is_covered, without_secrets
 
 if TYPE_CHECKING:
@@ -57,13 +57,10 @@ def download(url: str, prefixes: Sequence[str], limit: int) -> bytes:
         return _fetch(url, prefixes, limit)
     copy = folder / xxh3_128_hexdigest(ascii([url, *prefixes]).encode())
     folder.mkdir(exist_ok=True)
-    with (lock := copy.with_suffix(".lock")).open("ab") as file:
-        with suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(file, fcntl.LOCK_EX)
+    with locked(copy.with_suffix(".lock")):
         if not copy.exists():
             (own := copy.with_suffix(f".{os.urandom(4).hex()}")).write_bytes(_fetch(url, prefixes, limit))
             own.replace(copy)
-        lock.unlink(missing_ok=True)
     return copy.read_bytes()
 
 

@@ -1,6 +1,9 @@
 """Small operations on local files."""
 
+import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from xxhash import xxh3_64_intdigest, xxh3_128
@@ -11,6 +14,25 @@ StrPath = str | os.PathLike[str]
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vitkit")
     return Path(os.environ.get("VITKIT_CACHE") or default).resolve()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for a lock file that exists only while it is used. The lock ends with its process, however that ends."""
+    while True:
+        with path.open("ab") as file:
+            with suppress(OSError):  # some network file systems have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                    continue
+            except FileNotFoundError:  # the last holder has removed it
+                continue
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return
 
 
 def head(path: Path, size: int) -> bytes:
