@@ -35,6 +35,18 @@ def test_each_epoch_has_every_sample_once_in_a_new_order_with_new_trees(scene_sh
     assert dict(first) != dict(second) and epoch_of(dataset, 0) == first
 
 
+def test_the_order_of_local_shards_is_fixed_whatever_the_cache_size(shards):
+    dataset = TreeDataset(shards, 1, seed=3, cache_size="1kB")
+    assert [int(key[-2:]) for key, _ in epoch_of(dataset, 2)] == [13, 6, 11, 4, 12, 10, 8, 7, 14, 3, 1, 0, 5, 2, 9]
+
+
+def test_shards_built_with_no_depth_keep_their_parents(mixed):
+    vitkit.shard(mixed)
+    stored = [(sample.key, parents(sample.tree)) for sample in vitkit.open_shards("shards")]
+    assert sorted(epoch_of(TreeDataset("shards", 1), 1)) == stored
+    assert sorted(epoch_of(TreeDataset("shards", 1, depth_dist="beta"), 1)) != stored
+
+
 @pytest.mark.parametrize("world_size", [1, 2, 3, 7])
 def test_a_step_is_the_same_on_any_number_of_ranks(shards, world_size):
     dataset = TreeDataset(shards, trees_per_step=4)

@@ -1,11 +1,14 @@
 """Reading shards through their index, without torch."""
 
+import os
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
+from functools import partial
 from itertools import accumulate, pairwise
-from typing import NamedTuple, overload
+from typing import NamedTuple, Self, overload
 
 from xxhash import xxh3_128_hexdigest
 
@@ -15,7 +18,8 @@ from vitkit.runtime.memory import keep_freed_memory
 from vitkit.shards import tar
 from vitkit.shards.manifest import File, load_manifest, sample_key
 from vitkit.storage import locate
-from vitkit.storage.files import StrPath
+from vitkit.storage.copies import Copies
+from vitkit.storage.files import StrPath, cache_folder
 from vitkit.storage.location import Location, ReadAt
 from vitkit.tree import Tree
 
@@ -32,6 +36,8 @@ class Sample(NamedTuple):
 class Shards(Sequence[Sample]):
     """One split, as a sequence. It holds no open file, so it can be pickled and shared between workers."""
 
+    _copies: Copies | None = None
+
     def __init__(self, location: StrPath | Location, split: str | None = None) -> None:
         keep_freed_memory()
         folder = locate(location)
@@ -45,22 +51,33 @@ class Shards(Sequence[Sample]):
         self._offsets = self._numbers(self.split.index)
         self._checksums = self.split.checksums and self._numbers(self.split.checksums)
 
+    def cached(self, limit: int) -> Self:
+        """The same samples, read from whole shards that are downloaded as they are needed, `limit` bytes at most."""
+        cached = copy(self)
+        cached._copies = Copies(cache_folder() / "shards", self.split.build, limit)
+        return cached
+
     def _numbers(self, file: File) -> "array[int]":
-        with self._reading(file.path, 0, file.bytes) as read:
+        with self._reading(file, 0, file.bytes) as read:
             content = read(file.bytes, 0)
         if xxh3_128_hexdigest(content) != file.xxh3_128:
             raise DataError(f"{self.folder / file.path} does not match the manifest; run `vitkit shard` again")
         return array("Q", content)
 
     @contextmanager
-    def _reading(self, path: str, start: int, end: int) -> Iterator[ReadAt]:
+    def _reading(self, file: File, start: int, end: int) -> Iterator[ReadAt]:
+        source = self.folder / file.path
         try:
-            with (self.folder / path).reading(start, end) as read:
-                yield read
+            if self._copies:
+                with self._copies.open(source, file.bytes, file.xxh3_128) as opened:
+                    yield partial(os.pread, opened.fileno())
+            else:
+                with source.reading(start, end) as read:
+                    yield read
         except FileNotFoundError:
-            raise DataError(f"{self.folder / path} is missing") from None
+            raise DataError(f"{source} is missing") from None
         except EOFError:
-            raise DataError(f"{self.folder / path} is cut off") from None
+            raise DataError(f"{source} is cut off") from None
 
     def __len__(self) -> int:
         return self._firsts[-1]
@@ -93,7 +110,7 @@ class Shards(Sequence[Sample]):
         """Each sample's key, its undecoded members by suffix, its shard, and whether it passes its checksum."""
         for shard, first, offsets in self._runs(numbers, _READ_AHEAD):
             path = self.split.shards[shard].path
-            with self._reading(path, min(offsets), max(offsets)) as read:
+            with self._reading(self.split.shards[shard], min(offsets), max(offsets)) as read:
                 for number, (start, end) in enumerate(pairwise(offsets), first):
                     key = sample_key(self.name, number)
                     try:
@@ -104,6 +121,9 @@ class Shards(Sequence[Sample]):
                     yield key, members, path, not self._checksums or checksum == self._checksums[number]
 
     def _damaged(self, key: str, path: str, error: Exception) -> DataError:
+        if self._copies:  # it passed its checksum when it was downloaded
+            self._copies.discard(next(shard.xxh3_128 for shard in self.split.shards if shard.path == path))
+            return DataError(f"sample {key} in the cached copy of {path} is damaged ({error}); run again to replace it")
         return DataError(f"sample {key} in {self.folder / path} is damaged ({error}); copy or build the shards again")
 
     def ranges(self, size: int) -> list[range]:

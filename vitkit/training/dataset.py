@@ -2,31 +2,34 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.utils.data import Dataset
-from xxhash import xxh3_64_intdigest
 
 from vitkit.depth import Depth
+from vitkit.runtime.amounts import parse_size
 from vitkit.runtime.errors import VitkitError
 from vitkit.shards.read import Sample, Shards
 from vitkit.storage.files import StrPath
+from vitkit.training.order import Order, sample_numbers
 
 if TYPE_CHECKING:
     from transformers import TrainingArguments
 
+CACHE_SIZE = "50GB"
+
 
 class TreeDataset(Dataset[Sample | None]):
-    """Item i is the i-th sample of the epoch's global permutation; a step is `trees_per_step` items in a row.
+    """Item i is the i-th sample of the epoch's order; a step is `trees_per_step` items in a row.
 
-    So what a step holds depends on the seed and the epoch alone, and not on ranks, workers or shards. The last step
+    So what a step holds depends on the seed and the epoch alone, and not on ranks or workers. The last step
     is filled up with `padding` items that are None, and carry no loss.
 
-    `depth_dist` defaults to the one that the shards were built with, else to beta; "stored" draws nothing.
+    `depth_dist` defaults to the one that the shards were built with, else to "stored", which draws nothing.
+
+    Remote shards are downloaded whole, and up to `cache_size` of them are kept. The order is one permutation of all
+    samples, unless a remote split is larger than that: then it also depends on the shards and on `cache_size`.
     """
 
     def __init__(
@@ -38,16 +41,20 @@ class TreeDataset(Dataset[Sample | None]):
         depth_dist: str | None = None,
         resample_text_only: bool | None = None,
         seed: int = 0,
+        cache_size: str | int = CACHE_SIZE,
     ) -> None:
         if trees_per_step < 1:
             raise VitkitError("trees_per_step must be 1 or more")
-        self.shards = shards if isinstance(shards, Shards) else Shards(shards, split)
+        limit = parse_size(cache_size, "cache_size")
+        shards = shards if isinstance(shards, Shards) else Shards(shards, split)
+        self.shards = shards.cached(limit) if shards.folder.is_remote else shards
+        self._order = Order.within(shards.split.shards, limit if shards.folder.is_remote else None)
         self.trees_per_step, self.seed = trees_per_step, seed
         self.steps = -(-len(self.shards) // trees_per_step)
         self.padding = len(self) - len(self.shards)
         built = self.shards.split.settings
         text_only = built.resample_text_only if resample_text_only is None else resample_text_only
-        depth_dist = depth_dist or built.depth_dist or "beta"
+        depth_dist = depth_dist or built.depth_dist or "stored"
         self.depth = None if depth_dist == "stored" else Depth.parse(depth_dist, seed=seed, text_only=text_only)
         # Shared, so that a loader's persistent workers see it change: the epoch, and how often it was set.
         self._clock = torch.zeros(2, dtype=torch.long).share_memory_()
@@ -62,6 +69,7 @@ class TreeDataset(Dataset[Sample | None]):
         split: str | None = None,
         depth_dist: str | None = None,
         resample_text_only: bool | None = None,
+        cache_size: str | int = CACHE_SIZE,
     ) -> Self:
         """Take the step size and seed from `arguments`, and set them to read in order, as this dataset shuffles."""
         if arguments.n_gpu > 1:
@@ -74,6 +82,7 @@ class TreeDataset(Dataset[Sample | None]):
             depth_dist=depth_dist,
             resample_text_only=resample_text_only,
             seed=arguments.seed if arguments.data_seed is None else arguments.data_seed,
+            cache_size=cache_size,
         )
 
     @property
@@ -92,7 +101,7 @@ class TreeDataset(Dataset[Sample | None]):
         index, epoch = range(len(self))[index], self.epoch
         if index >= len(self.shards):
             return None
-        sample = self.shards[int(_permutation(len(self.shards), self.seed, epoch)[index])]
+        sample = self.shards[int(sample_numbers(self._order, self.seed, epoch)[index])]
         if self.depth:
             self.depth.resample(sample.tree, epoch)
         return sample
@@ -136,9 +145,3 @@ class RankBatches:
 
     def __iter__(self) -> Iterator[list[int]]:
         return ([start + offset for offset in self.share] for start in self.step_starts)
-
-
-@lru_cache(maxsize=2)
-def _permutation(size: int, seed: int, epoch: int) -> NDArray[np.intp]:
-    # A bit generator's raw stream is stable between NumPy versions; `Generator.permutation` need not be.
-    return np.argsort(np.random.PCG64(xxh3_64_intdigest(f"{seed}/{epoch}".encode())).random_raw(size), kind="stable")
