@@ -97,7 +97,8 @@ class _Local:
         model, tokenizer = self._model, self._tokenizer
         if self._shared is None:
             self._shared = transformers.DynamicCache(config=model.config)
-            model.base_model(torch.tensor([self._before], device=model.device), cache=self._shared, use_cache=True)
+            before = torch.tensor([self._before], device=model.device)
+            model.base_model(before, past_key_values=self._shared, use_cache=True)
         cache = copy.deepcopy(self._shared)
         cache.batch_repeat_interleave(len(questions))
         spaced = [f" {question}" for question in questions]
@@ -108,7 +109,7 @@ class _Local:
         output = model.generate(
             ids.where(ids >= 0, pad),
             attention_mask=(ids >= 0).long(),
-            cache=cache,
+            past_key_values=cache,
             max_new_tokens=_LONGEST_ANSWER,
             do_sample=False,
             pad_token_id=pad,
