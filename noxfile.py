@@ -9,6 +9,13 @@ nox.options.sessions = ["tests", "package"]
 
 EXTRAS = ["train", "ray", "s3"]
 EVERYTHING = f".[{','.join(EXTRAS)},dev]"
+# The extras that install beside each trainer. Without a bound, a resolver would settle for an ancient release.
+TRAINERS = {
+    "trl>=1.21": ["train"],
+    "ms-swift>=4.6": ["train"],
+    "unsloth>=2026.10.9": ["train"],
+    "llamafactory>=0.9.5": [],  # it needs an older transformers
+}
 PACKAGE_TESTS = ["pytest", "--noconftest", "tests/test_package.py"]
 # The core is installed uncompiled, which is quicker, so Python must be free to keep what it does compile.
 CORE = {"VITKIT_CORE": "1", "PYTHONDONTWRITEBYTECODE": ""}
@@ -53,6 +60,18 @@ def energon(session: nox.Session) -> None:
     """Megatron-Energon prepares and reads our shards."""
     session.install("-e", ".", "megatron-energon", "pytest")
     session.run(*PACKAGE_TESTS, "-k", "energon")
+
+
+@nox.session
+def beside(session: nox.Session) -> None:
+    """vitkit's requirements resolve together with each trainer's, on Python 3.12. No trainer is installed."""
+    session.install("uv")
+    wanted = Path(session.create_tmp(), "requirements.in")
+    for trainer, extras in TRAINERS.items():
+        wanted.write_text(trainer)
+        command = ["uv", "pip", "compile", "--python-version=3.12", "pyproject.toml", str(wanted)]
+        pins = session.run(*command, *(f"--extra={extra}" for extra in extras), silent=True) or ""
+        session.log(", ".join(pin for pin in pins.split() if pin.startswith(f"{trainer.partition('>')[0]}==")))
 
 
 @nox.session(python="3.12", venv_backend="uv|virtualenv")

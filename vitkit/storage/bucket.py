@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,10 +37,8 @@ class Bucket(Location):
     @contextmanager
     def _connected(self) -> Iterator[tuple[Any, str]]:
         """The file system and the path in it. Any failure but a missing file becomes a VitkitError."""
-        from fsspec import url_to_fs
-
         try:
-            yield url_to_fs(self.path, use_listings_cache=False)
+            yield _fsspec().url_to_fs(self.path, use_listings_cache=False)
         except (FileNotFoundError, VitkitError):
             raise
         except ImportError as error:
@@ -161,6 +160,15 @@ class Bucket(Location):
             yield renew
         finally:
             ticket.remove()
+
+
+@cache
+def _fsspec() -> Any:
+    """A forked worker would wait for ever on its parent's I/O thread. fsspec 2025.3.0 leaves the reset to us."""
+    import fsspec.asyn
+
+    os.register_at_fork(after_in_child=fsspec.asyn.reset_lock)
+    return fsspec
 
 
 def _has_rival(ticket: Bucket) -> bool:
