@@ -29,9 +29,9 @@ class Amount:
         return self.number * total if self.is_share else self.number
 
 
-def parse_size(size: str | int, option: str, *advice: Words) -> int:
+def parse_size(size: str | int, name: Words, *advice: Words) -> int:
     match = re.fullmatch(r"(\d*\.?\d+) ?(([kmgt]i?)?b?)", str(size).strip().lower())
     amount = int(float(match[1]) * _UNITS[match[3] or ""]) if match else 0
     if not match or amount < (1 if match[2] else _SMALLEST_BARE_SIZE):  # a small bare number is likely a count
-        raise VitkitError(Option(option), f" {size!r} is not valid; give a size such as 500MB", *advice)
+        raise VitkitError(name, f" {size!r} is not valid; give a size such as 500MB", *advice)
     return amount

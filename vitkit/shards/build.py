@@ -53,7 +53,7 @@ class Builder:
     ) -> "Builder":
         require_at_least(1, shards=shards)
         depth = Depth.parse(depth_dist, seed=seed, text_only=text_only) if depth_dist else None
-        shard_size = parse_size(size, "shard_size", ", or a count with ", Option("shards"))
+        shard_size = parse_size(size, Option("shard_size"), ", or a count with ", Option("shards"))
         return cls(depth, BuildSettings(seed, str(depth or ""), text_only), shard_size, shards, keeping or Keeping())
 
     def build(self, trees: Trees, stage: Path, folder: Location, split: str) -> Built | None:

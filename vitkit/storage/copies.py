@@ -9,7 +9,6 @@ from typing import BinaryIO
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from vitkit.runtime.errors import DataError, VitkitError
-from vitkit.runtime.options import Option
 from vitkit.storage.files import locked
 from vitkit.storage.location import Location
 
@@ -40,8 +39,7 @@ class Copies:
             raise
         except OSError as error:
             raise VitkitError(
-                f"cannot keep {source.name} in {self.folder} ({error.strerror}); set VITKIT_CACHE, or lower ",
-                Option("cache_size"),
+                f"cannot keep {source.name} in {self.folder} ({error.strerror}); set VITKIT_CACHE or lower `cache_size`"
             ) from None
 
     def discard(self, checksum: str) -> None:

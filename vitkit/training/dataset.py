@@ -45,7 +45,7 @@ class TreeDataset(Dataset[Sample | None]):
     ) -> None:
         if trees_per_step < 1:
             raise VitkitError("trees_per_step must be 1 or more")
-        limit = parse_size(cache_size, "cache_size")
+        limit = parse_size(cache_size, "`cache_size`")
         shards = shards if isinstance(shards, Shards) else Shards(shards, split)
         self.shards = shards.cached(limit) if shards.folder.is_remote else shards
         self._order = Order.within(shards.split.shards, limit if shards.folder.is_remote else None)

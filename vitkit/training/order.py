@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from vitkit.runtime.errors import VitkitError
-from vitkit.runtime.options import Option
 from vitkit.shards.manifest import Shard
 
 
@@ -32,8 +31,7 @@ class Order:
             return cls(shards, None)
         if cache_size < 2 * largest:
             raise VitkitError(
-                Option("cache_size"),
-                f" must be {min(total, 2 * largest):,} bytes or more, as the largest shard has {largest:,}",
+                f"`cache_size` must be {min(total, 2 * largest):,} bytes or more, as the largest shard has {largest:,}"
             )
         # Between two reads of a shard, those of two windows may be read. The third is for workers that lag.
         return cls(shards, (cache_size - largest) // 3)
