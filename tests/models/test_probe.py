@@ -9,12 +9,12 @@ from vitkit.models import attention
 
 
 def plant_a_leak(model, strength=0.2):
-    """One layer's MLP also hears the token before it in the row. On a path that is causal; at a fork it is a sibling."""
+    """One layer also hears the token before it in the row. On a path that is causal; at a fork it is a sibling."""
 
     def leak(_, __, output):
         return output + strength * torch.nn.functional.pad(output, (0, 0, 1, -1))
 
-    model.get_decoder().layers[0].mlp.register_forward_hook(leak)
+    model.get_decoder().layers[0].register_forward_hook(leak)
 
 
 @pytest.mark.parametrize("name", ["qwen3_vl", "qwen3_5", "gemma3"])
@@ -45,7 +45,7 @@ def test_the_first_batch_says_that_it_runs_as_rows():
 
 def test_the_probe_crosses_a_long_window(monkeypatch):
     model, processor = zoo.build("llava")
-    model.config.text_config.sliding_window = 1500
+    model.config.text_config.sliding_window = 600
     assert TreeCollator(processor, model).probe().layout == "trees"
     monkeypatch.setattr(attention.Sight, "windows", lambda sight, _: sight.behind + (1 << 30))
     assert TreeCollator(processor, model).probe().layout == "rows"

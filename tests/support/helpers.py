@@ -79,9 +79,9 @@ def cli(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
-def process(*arguments, **options):
+def process(*arguments, timeout=300, **options):
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False, **options)
 
 
 HOSTILE = '<script>document.title="run"</script><img src=x onerror=alert(1)> [bold red]x[/] \x1b[2J {{ 7 * 7 }}'

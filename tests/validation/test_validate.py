@@ -169,13 +169,14 @@ def test_lora_smoke_train(name, shards):
         transformers.AutoModelForImageTextToText.from_pretrained("model"), "adapter"
     )
     changed = {key: bool(value.any()) for key, value in adapted.state_dict().items() if "lora_B" in key}
+    changed = {key: value for key, value in changed.items() if "indexer" not in key}  # choosing has no gradient
     assert all(changed.values()) and changed and not any("vis" in key for key in changed)
 
 
 def test_preflight_counts_what_the_collator_produces(shards):
-    found = vitkit.validate(model=saved("qwen2_vl"), max_length=75).preflight
+    found = vitkit.validate(model=saved("qwen2_vl"), max_length=50).preflight
     model, processor = zoo.build("qwen2_vl")
-    collator = vitkit.TreeCollator(processor, model, max_length=75)
+    collator = vitkit.TreeCollator(processor, model, max_length=50)
     with pytest.warns(UserWarning, match="do not fit"):
         batch = collator(list(vitkit.open_shards(shards)))
     assert found.lost_turns and found.tokens

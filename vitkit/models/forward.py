@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from vitkit.models.layers import TreeLayers, wrap_forward
 from vitkit.models.layout import IGNORE, Forest, Layout, lay_out
-from vitkit.models.probe import Verdict, judge, probe_trees
+from vitkit.models.probe import Verdict, judge, probe_trees, telling_places
 from vitkit.models.rows import Row, rows_of
 from vitkit.models.tokens import TreeTokenizer
 from vitkit.runtime.errors import VitkitError
@@ -93,20 +93,23 @@ class TreeForward:
             loss = loss + getattr(self.layers.config, "router_aux_loss_coef", 0) * balance
         return replace(output, loss=loss)
 
-    @torch.compiler.disable
     def probe(self) -> Verdict:
         """It waits for the first batch, when the model is on its device and has its adapters."""
         if self._verdict is None:
-            layout = lay_out(probe_trees(self.tokenizer, self.layers.config, self.max_length))
-            inputs = self.placed(model_inputs(layout, self.tokenizer, self.model.dtype, answer_logits_only=True))
-            del inputs["labels"], inputs["num_items_in_batch"]
-            rows = list(self.rows(inputs))
-            if not all(row.has_our_tokens for row in rows):
-                self._verdict = Verdict("rows", "its processor writes an image according to what surrounds it")
-            else:
-                with _evaluating(self.model), torch.no_grad():
-                    self._verdict = judge(lambda: self.as_trees(inputs).logits, self.as_rows(rows).logits)
+            with _evaluating(self.model), torch.no_grad():
+                self._verdict = self._run_probe()
         return self._verdict
+
+    def _run_probe(self) -> Verdict:
+        layout = lay_out(probe_trees(self.tokenizer, self.layers.config, self.max_length))
+        ids, pictures = layout.tokens
+        places, is_at_a_fork = telling_places(layout)
+        inputs = {"input_ids": torch.from_numpy(ids)[None], "attention_mask": layout.forest, "logits_to_keep": places}
+        inputs = self.placed(inputs | self.tokenizer.pictures.inputs(pictures, len(ids)))
+        rows = list(self.rows(inputs))
+        if not all(row.has_our_tokens for row in rows):
+            return Verdict("rows", "its processor writes an image according to what surrounds it")
+        return judge(lambda: self.as_trees(inputs).logits[0], self.as_rows(rows).logits[0], is_at_a_fork)
 
     def as_trees(self, inputs: Mapping[str, Any]) -> Any:
         forest, ids = inputs["attention_mask"], inputs["input_ids"]
@@ -125,6 +128,8 @@ class TreeForward:
         """One at a time, since a processor's own padding does not suit every mix of chats."""
         logits = []
         for row in rows:
+            if row.places is None:
+                raise VitkitError("this model's processor changes a chat's tokens, so its answers cannot be found")
             output = self.logits_at(row.places.to(self.model.device), use_cache=False, **self.placed(row.inputs))
             logits.append(output.logits)
         return replace(output, logits=torch.cat(logits, 1))

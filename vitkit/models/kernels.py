@@ -86,9 +86,9 @@ def block_mask(rule: Rule, device: torch.device) -> BlockMask:
     some = (first <= ahead.max[:, None]) & (first[:, None] < reach.max) & (floor.min[:, None] < depth.max)
     whole = (last <= ahead.min[:, None]) & (last[:, None] < reach.min) & (floor.max[:, None] < depth.min)
 
-    def listed(tiles: Tensor) -> list[Tensor]:
-        order = tiles.int().argsort(dim=1, descending=True, stable=True)
-        return [table[None, None].to(device, torch.int32) for table in (tiles.sum(1), order)]
+    def listed(tiles: Tensor) -> tuple[Tensor, Tensor]:
+        counts, order = tiles.sum(1), tiles.int().argsort(dim=1, descending=True, stable=True)
+        return counts[None, None].to(device, torch.int32), order[None, None].to(device, torch.int32)
 
     there = rule.to(device)
     for tensor in there:

@@ -6,7 +6,7 @@ whole forest: a token is seen from its own place up to its `reach`, the end of i
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -46,10 +46,12 @@ class Forest:
     def __len__(self) -> int:
         return len(self.reach)
 
-    @property
-    def ndim(self) -> int:
-        """The first thing that a stock model asks of a mask. Without this it might let turns see their siblings."""
+    def _refuse(self, *_: object) -> NoReturn:
         raise VitkitError("a batch of trees fits only the model that its TreeCollator was given")
+
+    # What a stock model first asks of a mask.
+    ndim = shape = property(_refuse)
+    __getitem__ = _refuse
 
     def sum(self) -> Tensor:
         """Trainer counts tokens so."""
@@ -116,6 +118,6 @@ def lay_out(trees: Sequence[TokenTree]) -> Layout:
             endings[end - 1] = Ending(tree.paths, branch.turns, tree.images)
             answers.append(range(end - branch.answer, end))
             # The child that shares most comes first, so that no subtree has a gap.
-            stack += sorted(children.get(index, [])[::-1], key=lambda child: branches[child].shared)
+            stack += sorted(children.get(index, []), key=lambda child: (branches[child].shared, -child))
             start = end
     return Layout(Tokens(ids, pictures), Forest(torch.from_numpy(reach), endings), answers)

@@ -66,7 +66,7 @@ def run_on_paths(mixer: nn.Module, forward: Callable[..., Any], forest: Forest, 
 
 def _picked(tensor: Tensor, places: Tensor) -> Tensor:
     """As `tensor[places]`, whose backward pass is several times slower."""
-    return tensor.index_select(0, places.flatten()).unflatten(0, places.shape)
+    return tensor.index_select(0, places.flatten()).view(*places.shape, *tensor.shape[1:])
 
 
 def _share(projection: nn.Module, batch: PathBatch, hooks: ExitStack) -> None:

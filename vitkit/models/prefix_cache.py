@@ -171,7 +171,7 @@ class OwnCaches:
             }
         inputs["places"] = torch.tensor([inputs["input_ids"].shape[1] - 1])
         output = self.forward.logits_at(use_cache=True, **self.forward.placed(inputs))
-        stream.pending = {"past_key_values": next(value for value in output.values() if isinstance(value, Cache))}
+        stream.pending = {key: value for key, value in output.items() if isinstance(value, Cache)}
         if "cross_attention_mask" in inputs:  # an answer sees the images that its question does
             seen = inputs["cross_attention_mask"]
             stream.pending["cross_attention_mask"] = torch.cat([seen, seen[:, -1:]], 1)

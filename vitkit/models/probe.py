@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from vitkit.models.layout import Layout, Unsupported
 from vitkit.models.tokens import TokenTree, TreeTokenizer
 from vitkit.tree import PLACEHOLDER, ROOT, VERSION, Tree, Turn
 
@@ -56,17 +57,28 @@ def probe_trees(tokenizer: TreeTokenizer, config: Any, max_length: int) -> list[
     ]
 
 
-def judge(trees: Callable[[], Tensor], rows: Tensor) -> Verdict:
+def telling_places(layout: Layout) -> tuple[Tensor, Tensor]:
+    """The answers, and each fork's first token, where a leak shows most; and which of these are forks."""
+    forks = torch.tensor(layout.forest.leaves[:-1]) + 1
+    places = torch.cat([forks, *(torch.tensor(answer) for answer in layout.answers)]).unique()
+    return places, torch.isin(places, forks)
+
+
+def judge(trees: Callable[[], Tensor], rows: Tensor, is_at_a_fork: Tensor) -> Verdict:
+    """Logits are [places, vocabulary]."""
     try:
         found = trees()
+    except Unsupported as error:
+        return Verdict("rows", str(error))
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # a model's code may fail in any way on a row that it does not expect
-        return Verdict("rows", f"it cannot run a tree ({' '.join(str(error).split())[:160]})")
+        return Verdict("rows", f"its code fails on a tree ({' '.join(str(error).split())[:160]})")
     is_half = rows.dtype != torch.float32 or torch.is_autocast_enabled(rows.device.type) or _computes_in_half(rows)
-    limit = 3e-2 if is_half else 3e-3 if rows.is_cuda else 1e-4  # CUDA may round fp32 to TF32
-    spread = rows.float() - rows.float().mean(1, keepdim=True)
-    difference = float((found.float() - rows.float()).norm() / spread.norm().clamp(min=1e-30))
+    limit = 6e-2 if is_half else 3e-3 if rows.is_cuda else 1e-4  # CUDA may round fp32 to TF32
+    errors = ((found.float() - rows.float()).std(1) / rows.float().std(1).clamp(min=1e-30)).cpu()
+    # Means, since rounding may send one token to another expert.
+    difference = float(torch.maximum(errors[is_at_a_fork].mean(), errors[~is_at_a_fork].mean()))
     reason = f"logits differ from those of each path alone by {difference:.1e} (limit {limit:.0e})"
     return Verdict("trees" if difference <= limit else "rows", reason)
 

@@ -7,13 +7,12 @@ from torch import Tensor
 
 from vitkit.models.layout import Forest
 from vitkit.models.tokens import TreeTokenizer
-from vitkit.runtime.errors import VitkitError
 
 
 class Row(NamedTuple):
     inputs: dict[str, Any]
-    places: Tensor
-    """Where it predicts the wanted tokens that no earlier row does."""
+    places: Tensor | None
+    """Where it predicts the wanted tokens that no earlier row does. None if it lacks them."""
     has_our_tokens: bool
 
 
@@ -28,9 +27,7 @@ def rows_of(forest: Forest, ids: Tensor, wanted: Tensor, tokenizer: TreeTokenize
         # A processor may write an image otherwise than we do, and may add a last token. The answers lie in between.
         tail = ours[len(ours) + int(from_end.min()) :] if len(from_end) else ours[:0]
         end = next((end for end in (len(theirs), len(theirs) - 1) if tail.equal(theirs[end - len(tail) : end])), None)
-        if end is None:
-            raise VitkitError("this model's processor changes a chat's tokens, so its answers cannot be found")
-        yield Row(inputs, from_end + end, ours.equal(theirs[: len(ours)]))
+        yield Row(inputs, None if end is None else from_end + end, ours.equal(theirs[: len(ours)]))
 
 
 def _last_tokens(forest: Forest) -> Iterator[int]:

@@ -54,7 +54,7 @@ class TreeTokenizer:
 
         marks = set(vocabulary.marks.values())
 
-        def spelled(*ids: object) -> list[str]:
+        def spelled(*ids: Any) -> list[str]:
             return [vocabulary.added[id].content for id in marks.intersection(np.hstack(ids).tolist())]
 
         stops = spelled(*(getattr(part, "eos_token_id", None) for part in (config, config.get_text_config())))
