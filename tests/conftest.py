@@ -112,4 +112,5 @@ def s3():
         for name, value in settings.items():
             patch.setenv(f"AWS_{name}", value)
         yield fsspec.filesystem("s3", use_listings_cache=False)
+    fsspec.get_filesystem_class("s3").clear_instance_cache()  # its clients know this server's port
     server.stop()
