@@ -18,8 +18,10 @@ parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join
 parser.add_argument("--folder", type=Path, help="keep the generated data here, and use it again")
 parser.add_argument("--runs", type=int, default=3)
 parser.add_argument("--only", default="", metavar="TEXT", help="only the inputs whose label holds this")
-parser.add_argument("--model", help="for training and evaluation; default: a random one of SmolVLM-256M's shape")
-parser.add_argument("--vqa-rad", type=Path, help="VQA-RAD's folder, for those two; default: generated data")
+parser.add_argument("--model", help="for evaluation; default: a random one of SmolVLM-256M's shape")
+parser.add_argument(
+    "--vqa-rad", type=Path, help="VQA-RAD's folder, for training and evaluation; default: generated data"
+)
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(NAMES):
     parser.error(f"no benchmark is named {', '.join(unknown)}")
@@ -35,7 +37,11 @@ with TemporaryDirectory() as temporary:
                     case.measure(folder, arguments.runs)
         elif name in ("dialects", "scaling"):
             getattr(dialects, name)(folder, arguments.runs)
-        else:
-            from benchmarks import evaluation, training  # only these need torch
+        elif name == "training":
+            from benchmarks import training  # only these two need torch
 
-            (training if name == "training" else evaluation).measure(arguments.model, arguments.vqa_rad)
+            training.measure(arguments.vqa_rad, arguments.only)
+        else:
+            from benchmarks import evaluation
+
+            evaluation.measure(arguments.model, arguments.vqa_rad)

@@ -11,14 +11,14 @@ from tempfile import TemporaryDirectory
 
 import vitkit
 from benchmarks.measure import print_row
-from benchmarks.models import benchmark_model
+from benchmarks.models import save_smolvlm
 from vitkit.evaluation.dialogue import Decoding, Dialogue
 from vitkit.evaluation.local import LocalModel
 from vitkit.evaluation.orderings import MAX_GROUP, Ordering, orderings_of
 from vitkit.evaluation.question_files import question_source, read_groups
 from vitkit.media.decoding import load_image
 from vitkit.models.chat import Chat
-from vitkit.models.loading import choose_device, load_model
+from vitkit.models.loading import choose_device, load_model, load_processor
 from vitkit.sources.scenes import write_scenes
 from vitkit.storage import locate
 
@@ -50,7 +50,8 @@ def measure(model_name: str | None, vqa_rad: Path | None) -> None:
     data, images = (vqa_rad / "testset.json", vqa_rad / "images") if vqa_rad else (None, None)
     with TemporaryDirectory() as temporary:
         folder, device = Path(temporary), choose_device("auto")
-        name, processor = benchmark_model(model_name, folder)
+        name = model_name or save_smolvlm(folder / "model")
+        processor, _ = load_processor(name, {"do_image_splitting": False})
         model = load_model(name, device).to(device)
         source = question_source([locate(data or write_scenes(folder, 50))], vitkit.Reading(images=images))
         source.open(folder)

@@ -1,33 +1,36 @@
-"""The model that the training and evaluation benchmarks use."""
+"""Random models in the shapes of real ones. How long a step takes does not depend on the weights."""
 
 from pathlib import Path
 
 import transformers
 
 from benchmarks import mixture
-from vitkit.models.loading import load_processor
 from vitkit.models.tiny import byte_level_tokenizer
 
-_SPECIAL = ("<pad>", "<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>")
-_TEMPLATE = (
-    "{% for message in messages %}{{ message.role | capitalize }}: {% for part in message.content %}"
-    "{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}{{ '<end_of_utterance>\\n' }}{% endfor %}"
-    "{{ 'Assistant:' if add_generation_prompt }}"
-)
+
+def _template(opening: str, image: str, closer: str, prompt: str) -> str:
+    """`opening` is an expression of the `message`. TRL finds the answers by the generation tags."""
+    body = f"{{% for part in message.content %}}{{{{ {image!r} if part.type == 'image' else part.text }}}}{{% endfor %}}{closer}"
+    return (
+        f"{{% for message in messages %}}{{{{ '' if loop.first else '\\n' }}}}{{{{ {opening} }}}}"
+        f"{{% if message.role == 'assistant' %}}{{% generation %}}{body}{{% endgeneration %}}"
+        f"{{% else %}}{body}{{% endif %}}{{% endfor %}}{{{{ {prompt!r} if add_generation_prompt }}}}"
+    )
 
 
-def benchmark_model(name: str | None, folder: Path) -> tuple[str, object]:
-    """The named model, or a random one of SmolVLM-256M's shape; and its processor, with image splitting off."""
-    name = name or _save_random_model(folder / "model")
-    return name, load_processor(name, {"do_image_splitting": False})[0]
-
-
-def _save_random_model(folder: Path) -> str:
+def _tokenizer(*special: str) -> transformers.PreTrainedTokenizerFast:
+    """The ids count from 1, after the padding token. The first token ends a turn."""
     texts = (message["value"] for record in mixture.records(3000, seed=1) for message in record["conversations"])
-    words = byte_level_tokenizer(texts, _SPECIAL, 16_000)
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>", eos_token=_SPECIAL[-1])
-    pictures = transformers.Idefics3ImageProcessor(max_image_size={"longest_edge": 512})
-    transformers.Idefics3Processor(pictures, tokenizer, 64, chat_template=_TEMPLATE).save_pretrained(folder)
+    words = byte_level_tokenizer([*texts, *["User: Assistant: user assistant"] * 99], ("<pad>", *special), 16_000)
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>", eos_token=special[0])
+
+
+def save_smolvlm(folder: Path) -> str:
+    """SmolVLM-256M with image splitting off: 64 tokens an image."""
+    tokenizer = _tokenizer("<end_of_utterance>", "<image>", "<fake_token_around_image>", "<global-img>")
+    pictures = transformers.Idefics3ImageProcessor(max_image_size={"longest_edge": 512}, do_image_splitting=False)
+    template = _template("message.role | capitalize ~ ':\\n'", "<image>", "<end_of_utterance>", "\nAssistant:\n")
+    transformers.Idefics3Processor(pictures, tokenizer, 64, chat_template=template).save_pretrained(folder)
     text = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30, "num_attention_heads": 9}
     text |= {"model_type": "llama", "num_key_value_heads": 3, "vocab_size": 49280, "max_position_embeddings": 8192}
     vision = {"hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12}
@@ -35,8 +38,26 @@ def _save_random_model(folder: Path) -> str:
         text_config=text | {"pad_token_id": 0},
         vision_config=vision | {"image_size": 512, "patch_size": 16},
         scale_factor=4,
-        image_token_id=1,
+        image_token_id=2,
         pad_token_id=0,
     )
     transformers.Idefics3ForConditionalGeneration(config).save_pretrained(folder)
+    return str(folder)
+
+
+def save_qwen3_5(folder: Path) -> str:
+    """About Qwen3.5-0.8B: three delta-net layers to each of attention, and up to 256 tokens an image."""
+    media = ["<|image_pad|>", "<|video_pad|>", "<|vision_start|>", "<|vision_end|>"]
+    tokenizer = _tokenizer("<|im_end|>", *media, "<|im_start|>")
+    pictures = transformers.Qwen2VLImageProcessor(patch_size=16, size={"shortest_edge": 64**2, "longest_edge": 512**2})
+    image = "<|vision_start|><|image_pad|><|vision_end|>"
+    template = _template("'<|im_start|>' ~ message.role ~ '\\n'", image, "<|im_end|>", "\n<|im_start|>assistant\n")
+    videos = transformers.Qwen3VLVideoProcessor()
+    transformers.Qwen3VLProcessor(pictures, tokenizer, videos, chat_template=template).save_pretrained(folder)
+    text = {"hidden_size": 1024, "intermediate_size": 3584, "num_hidden_layers": 24, "num_attention_heads": 8}
+    text |= {"num_key_value_heads": 2, "linear_num_value_heads": 16, "vocab_size": 248_320}
+    vision = {"hidden_size": 768, "intermediate_size": 3072, "depth": 12, "num_heads": 12, "out_hidden_size": 1024}
+    ids = {f"{name}_token_id": id for id, name in enumerate(("image", "video", "vision_start", "vision_end"), 2)}
+    config = transformers.Qwen3_5Config(text_config=text, vision_config=vision, tie_word_embeddings=True, **ids)
+    transformers.Qwen3_5ForConditionalGeneration(config).save_pretrained(folder)
     return str(folder)

@@ -1,100 +1,149 @@
-"""Training speed on trees, against ordinary padded batches.
+"""Training on trees with transformers' Trainer, against TRL's SFTTrainer.
 
-Every side has the same model, LoRA adapters, optimizer and conversations in a step, and its time includes decoding
-images and collating. It runs on CUDA where there is one. By default it downloads nothing: it uses a randomly
-initialised model of SmolVLM-256M's shape, and generated conversations.
+Both sides get the same weights, LoRA adapters and data, and their time includes decoding images and collating. The
+learning rate is 0, so their losses must agree. It runs on CUDA where there is one, and downloads nothing.
 """
 
+import gc
+import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
+import datasets
 import torch
+import transformers
+import trl
 
 import vitkit
-from benchmarks import mixture
+from benchmarks import mixture, models
 from benchmarks.measure import print_row
-from benchmarks.models import benchmark_model
-from vitkit.media.decoding import load_image
-from vitkit.models.loading import choose_device, load_with_lora
-from vitkit.models.template import Exchange, as_messages, chat_shape
-from vitkit.validation.turn_scores import autocast
+from vitkit.models.chat import Paths
+from vitkit.models.loading import choose_device, load_model, with_lora
+from vitkit.sources.scenes import write_scenes
 
+IS_CUDA = torch.cuda.is_available()
 # A GPU needs more work than a CPU before its time says anything.
-STEPS, CONVERSATIONS_A_STEP = (20, 16) if torch.cuda.is_available() else (3, 4)
+SCALE = 8 if IS_CUDA else 1
+# Only from this version can TRL leave the questions of a chat with images out of the loss.
+MASKS_QUESTIONS = tuple(map(int, transformers.__version__.split(".")[:2])) >= (5, 18)
 
 
-def padded(processor, samples: Sequence[vitkit.Sample], *, one_turn_each: bool) -> dict:
-    """The usual collator: the processor's own template and padding, with labels on the answers."""
-    chats, images = [], []
-    for sample in samples:
-        tree = sample.tree.with_parents([-1] * len(sample.tree.turns)) if one_turn_each else sample.tree
-        questions = tree.questions()
-        for path in tree.paths():
-            exchanges = [Exchange(questions[index], tree.turns[index].assistant, 0) for index in path]
-            chats.append(as_messages(chat_shape(tree.system, len(tree.images), exchanges)))
-            images.append(list(map(load_image, sample.images)))
-    texts = processor.apply_chat_template(chats, tokenize=False)
-    batch = processor(text=texts, images=images if any(images) else None, padding=True, return_tensors="pt")
-    cue = processor.tokenizer.encode("\nAssistant:", add_special_tokens=False)
-    end = processor.tokenizer.convert_tokens_to_ids("<end_of_utterance>")
-    batch["labels"] = torch.full_like(batch["input_ids"], -100)
-    for row, ids in enumerate(batch["input_ids"].tolist()):
-        for start in (at for at in range(len(ids)) if ids[at - len(cue) : at] == cue):
-            answer = slice(start, ids.index(end, start) + 1)
-            batch["labels"][row, answer] = batch["input_ids"][row, answer]
-    return batch
+class Epoch(NamedTuple):
+    seconds: float
+    encoder_seconds: float
+    loss: float
+    """For each trained token."""
 
 
-def race(title: str, model, sides: dict[str, Callable], steps: list[list[vitkit.Sample]]) -> None:
-    optimizer = torch.optim.AdamW([parameter for parameter in model.parameters() if parameter.requires_grad], 1e-5)
-
-    def step(collate: Callable, samples: list[vitkit.Sample]) -> tuple[float, int]:
-        started = time.perf_counter()
-        batch = collate(samples).to(model.device)
-        with autocast(model):
-            loss = model(**batch).loss
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        loss.item()  # waits for the GPU
-        return time.perf_counter() - started, int((batch["labels"] != -100).sum())
-
-    model.train()
-    for collate in sides.values():
-        step(collate, steps[0][:1])
-    results = [[step(collate, samples) for collate in sides.values()] for samples in steps]
-    totals = [[sum(column) for column in zip(*side, strict=True)] for side in zip(*results, strict=True)]
-    *ours, (peer, peer_speed) = ((name, answers / spent) for name, (spent, answers) in zip(sides, totals, strict=True))
-    for name, speed in ours:
-        cells = f"{speed:.1f} answer tokens/s", f"{peer}, {peer_speed:.1f}/s", f"{speed / peer_speed:.1f}×"
-        print_row([f"train: {name}", title, "", *cells, "", ""])
+def now() -> float:
+    if IS_CUDA:
+        torch.cuda.synchronize()
+    return time.perf_counter()
 
 
-def measure(model_name: str | None, vqa_rad: Path | None) -> None:
+def timed(trainer_of: Callable, folder: str, items: list, batch_size: int) -> Epoch:
+    """A first, short run warms up: it holds vitkit's probe, and on CUDA its compilation."""
+    model = with_lora(load_model(folder, choose_device("auto")), seed=0)
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    settings = {"output_dir": f"{folder}/out", "learning_rate": 0.0, "num_train_epochs": 1, "save_strategy": "no"}
+    settings |= {"bf16": IS_CUDA, "use_cpu": not IS_CUDA, "gradient_checkpointing": False, "disable_tqdm": True}
+    trainer = trainer_of(
+        model, processor, items, **settings, per_device_train_batch_size=batch_size, max_steps=1 + IS_CUDA * 3
+    )
+    trainer.remove_callback(transformers.PrinterCallback)
+    trainer.train()
+
+    marks, losses, compute_loss = [], [], trainer.compute_loss
+    encoder = model.get_encoder("image")
+    encoder.register_forward_pre_hook(lambda *_: marks.append(-now()))
+    encoder.register_forward_hook(lambda *_: marks.append(now()))
+
+    def recorded(*arguments, num_items_in_batch, **options):
+        loss = compute_loss(*arguments, num_items_in_batch=num_items_in_batch, **options)
+        losses.append((loss.detach() * num_items_in_batch, num_items_in_batch))
+        return loss
+
+    trainer.compute_loss, trainer.args.max_steps = recorded, -1
+    started = now()
+    trainer.train()
+    total, tokens = map(sum, zip(*losses, strict=True))
+    return Epoch(now() - started, sum(marks), float(total / tokens))
+
+
+def ours(model, processor, samples, **settings):
+    arguments = transformers.TrainingArguments(**settings)
+    return transformers.Trainer(model, arguments, vitkit.TreeCollator(processor, model), samples)
+
+
+def theirs(model, processor, rows, **settings):
+    rows = datasets.Dataset.from_list(rows).cast_column("images", datasets.List(datasets.Image(mode="RGB")))
+    answers_only = "messages" in rows.column_names and MASKS_QUESTIONS
+    arguments = trl.SFTConfig(**settings, max_length=None, assistant_only_loss=answers_only)
+    return trl.SFTTrainer(model, arguments, train_dataset=rows, processing_class=processor)
+
+
+def rows_of(sample: vitkit.Sample) -> list[dict]:
+    """A row for each path. One with a single question is a prompt and its completion."""
+    paths, rows = Paths(sample.tree), []
+    for turns in sample.tree.paths():
+        images = [{"bytes": sample.images[index], "path": None} for index in paths.images(turns)]
+        rows.append({"messages": paths.chat(turns).messages(), "images": images})
+    return rows
+
+
+def as_completion(row: dict) -> dict:
+    return {"prompt": row["messages"][:-1], "completion": row["messages"][-1:], "images": row["images"]}
+
+
+def race(job: str, title: str, folder: str, samples: list, rows: list[dict], batch_sizes: tuple[int, int]) -> None:
+    epochs = []
+    for trainer_of, items, size in zip((ours, theirs), (samples, rows), batch_sizes, strict=True):
+        epochs.append(timed(trainer_of, folder, items, size))
+        gc.collect()
+    us, peer = epochs
+    share = (peer.encoder_seconds - us.encoder_seconds) / (peer.seconds - us.seconds)
+    apart = (peer.seconds - peer.encoder_seconds) / (us.seconds - us.encoder_seconds)
+    cells = [f"{us.seconds:.1f} s, loss {us.loss:.4f}", f"SFTTrainer, {peer.seconds:.1f} s, loss {peer.loss:.4f}"]
+    speed = f"{peer.seconds / us.seconds:.1f}×; the image encoder is {share:.0%} of the gain, and the rest is {apart:.1f}× as fast"
+    print_row([f"train: {job}", title, "", *cells, speed, "", ""])
+
+
+def drawn(shards: Path, count: int) -> list[vitkit.Sample]:
+    samples = vitkit.open_shards(shards)
+    return [samples[number] for number in random.Random(0).sample(range(len(samples)), count * SCALE)]
+
+
+def measure(vqa_rad: Path | None, only: str) -> None:
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        name, processor = benchmark_model(model_name, folder)
-        model = load_with_lora(name, choose_device("auto"), seed=0)
-        collator = vitkit.TreeCollator(processor, model)
-        lean = vitkit.TreeCollator(processor, model, answer_logits_only=True)
+        smolvlm = partial(models.save_smolvlm, folder / "smolvlm")
+        source = vqa_rad / "trainset.json" if vqa_rad else write_scenes(folder, 200)
+        reading = vitkit.Reading(images=vqa_rad and vqa_rad / "images", group_by_image=True, follow_ups=False)
+        vitkit.shard(source, folder / "questions", reading=reading, depth_dist="single")
+        for job, save, count in (
+            ("SmolVLM-256M", smolvlm, 8),
+            ("Qwen3.5-0.8B", partial(models.save_qwen3_5, folder / "qwen"), 4),
+        ):
+            samples = drawn(folder / "questions", count)
+            rows = [as_completion(row) for sample in samples for row in rows_of(sample)]
+            title = f"{len(rows)} one-question rows about {len(samples)} images"
+            if only in f"{job} {title}":
+                # A CPU gains nothing from larger batches, and lacks the memory.
+                sizes = (4, 4 * len(rows) // len(samples)) if IS_CUDA else (1, 4)
+                race(job, title, save(), samples, rows, sizes)
 
-        generated = mixture.with_images(folder, 600, text_only=True)
-        vitkit.shard(vqa_rad / "llava.json" if vqa_rad else generated, folder / "visual", depth_dist="beta")
-        visual = [sample for sample in vitkit.open_shards(folder / "visual") if sample.images]
-        sides = {
-            "TreeCollator, beta": collator,
-            "one sample a turn": lambda samples: padded(processor, samples, one_turn_each=True),
-        }
-        race(f"{2 * STEPS} conversations about images", model, sides, [[sample] for sample in visual[: 2 * STEPS]])
-
-        vitkit.shard(generated, folder / "mixed")
-        mixed, size = vitkit.open_shards(folder / "mixed"), CONVERSATIONS_A_STEP
-        sides = {
-            "TreeCollator, multi": collator,
-            "TreeCollator, answer_logits_only": lean,
-            "padded conversations": lambda samples: padded(processor, samples, one_turn_each=False),
-        }
-        steps = [mixed[step * size : (step + 1) * size] for step in range(STEPS)]
-        race(f"{STEPS * size} conversations of mixed length", model, sides, steps)
+        vitkit.shard(mixture.with_images(folder, 600, text_only=True), folder / "chats")
+        samples, size = drawn(folder / "chats", 24), 16 if IS_CUDA else 4
+        if only in (title := f"{len(samples)} chats of mixed length"):
+            race(
+                "SmolVLM-256M",
+                title,
+                smolvlm(),
+                samples,
+                [row for one in samples for row in rows_of(one)],
+                (size, size),
+            )

@@ -62,7 +62,7 @@ class ImageEncoder:
     @torch.inference_mode()
     def _features(self, images: list[Image.Image]) -> torch.Tensor:
         model = self._model
-        inputs = self._processor(images, return_tensors="pt", input_data_format="channels_last")
+        inputs = self._processor(list(map(np.array, images)), return_tensors="pt", input_data_format="channels_last")
         inputs = inputs.to(model.device, model.dtype)
         output: Any = getattr(model, "get_image_features", model)(**inputs)
         has_class_token = hasattr(getattr(model, "embeddings", None), "cls_token")
