@@ -10,7 +10,8 @@ from vitkit.models.tiny import byte_level_tokenizer
 
 def _template(opening: str, image: str, closer: str, prompt: str) -> str:
     """`opening` is an expression of the `message`. TRL finds the answers by the generation tags."""
-    body = f"{{% for part in message.content %}}{{{{ {image!r} if part.type == 'image' else part.text }}}}{{% endfor %}}{closer}"
+    part = f"{{{{ {image!r} if part.type == 'image' else part.text }}}}"
+    body = f"{{% for part in message.content %}}{part}{{% endfor %}}{closer}"
     return (
         f"{{% for message in messages %}}{{{{ '' if loop.first else '\\n' }}}}{{{{ {opening} }}}}"
         f"{{% if message.role == 'assistant' %}}{{% generation %}}{body}{{% endgeneration %}}"

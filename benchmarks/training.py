@@ -50,7 +50,7 @@ def timed(trainer_of: Callable, folder: str, items: list, batch_size: int) -> Ep
     model = with_lora(load_model(folder, choose_device("auto")), seed=0)
     processor = transformers.AutoProcessor.from_pretrained(folder)
     settings = {"output_dir": f"{folder}/out", "learning_rate": 0.0, "num_train_epochs": 1, "save_strategy": "no"}
-    settings |= {"bf16": IS_CUDA, "use_cpu": not IS_CUDA, "gradient_checkpointing": False, "disable_tqdm": True}
+    settings |= {"bf16": IS_CUDA, "use_cpu": not IS_CUDA, "disable_tqdm": True}
     trainer = trainer_of(
         model, processor, items, **settings, per_device_train_batch_size=batch_size, max_steps=1 + IS_CUDA * 3
     )
@@ -82,7 +82,9 @@ def ours(model, processor, samples, **settings):
 def theirs(model, processor, rows, **settings):
     rows = datasets.Dataset.from_list(rows).cast_column("images", datasets.List(datasets.Image(mode="RGB")))
     answers_only = "messages" in rows.column_names and MASKS_QUESTIONS
-    arguments = trl.SFTConfig(**settings, max_length=None, assistant_only_loss=answers_only)
+    arguments = trl.SFTConfig(
+        **settings, gradient_checkpointing=False, max_length=None, assistant_only_loss=answers_only
+    )
     return trl.SFTTrainer(model, arguments, train_dataset=rows, processing_class=processor)
 
 
@@ -108,7 +110,7 @@ def race(job: str, title: str, folder: str, samples: list, rows: list[dict], bat
     share = (peer.encoder_seconds - us.encoder_seconds) / (peer.seconds - us.seconds)
     apart = (peer.seconds - peer.encoder_seconds) / (us.seconds - us.encoder_seconds)
     cells = [f"{us.seconds:.1f} s, loss {us.loss:.4f}", f"SFTTrainer, {peer.seconds:.1f} s, loss {peer.loss:.4f}"]
-    speed = f"{peer.seconds / us.seconds:.1f}×; the image encoder is {share:.0%} of the gain, and the rest is {apart:.1f}× as fast"
+    speed = f"{peer.seconds / us.seconds:.1f}×; the image encoder is {share:.0%} of the gain, the rest {apart:.1f}×"
     print_row([f"train: {job}", title, "", *cells, speed, "", ""])
 
 

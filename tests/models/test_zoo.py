@@ -10,7 +10,7 @@ import transformers
 
 from tests.support import zoo
 from tests.support.helpers import REPOSITORY, torchrun
-from tests.support.models import SMOLVLM, TYPICAL, assert_equal_to_each_turn_alone, stock_inputs
+from tests.support.models import SMOLVLM, TYPICAL, assert_equal_to_each_turn_alone, saved, stock_inputs
 from tests.support.samples import forked, picture, sample, varied_batch
 from vitkit import TreeCollator, Turn, VitkitError
 from vitkit.models.chat import Chat, Exchange
@@ -32,6 +32,15 @@ def test_with_lora_and_activation_checkpointing_on_two_ranks():
 @pytest.mark.parametrize("name", ["llava", "gemma3", "qwen3_5"])
 def test_eager_attention(name):
     assert assert_equal_to_each_turn_alone(*zoo.build(name, "eager"), varied_batch()).layout == "trees"
+
+
+def test_a_loaded_model_keeps_to_trees_when_its_layers_get_other_kernels():
+    model = transformers.AutoModelForImageTextToText.from_pretrained(saved("qwen3_5"))
+    collator = TreeCollator(zoo.build("qwen3_5")[1], model)
+    expected = model(**collator(varied_batch())).loss
+    for layer in model.train().get_decoder().modules():
+        layer.forward = type(layer).forward.__get__(layer)
+    assert model(**collator(varied_batch())).loss == expected and collator.probe().layout == "trees"
 
 
 @pytest.mark.download

@@ -55,7 +55,7 @@ def loss_of_each_turn_alone(model, processor, samples, closer):
 def assert_equal_to_each_turn_alone(model, processor, samples):
     """In loss and gradients. Returns what the probe chose."""
     collator = TreeCollator(processor, model)
-    alone = loss_of_each_turn_alone(model, processor, samples, collator.tokenizer.template.end_of_turn)
+    alone = loss_of_each_turn_alone(model, processor, samples, collator.tree_tokenizer.template.end_of_turn)
     expected = gradients(model, alone)
     assert expected.abs().max() > 1e-3
     verdict = collator.probe()

@@ -19,7 +19,7 @@ def check(name):
     for parameter in adapters:  # half of them start at zero, which hides the other half's gradients
         torch.nn.init.normal_(parameter, std=0.05)
     collator, samples = TreeCollator(processor, model), varied_batch()
-    alone = loss_of_each_turn_alone(model, processor, samples, collator.tokenizer.template.end_of_turn)
+    alone = loss_of_each_turn_alone(model, processor, samples, collator.tree_tokenizer.template.end_of_turn)
     expected = gradients(model, alone)
 
     model.get_decoder().train()

@@ -164,7 +164,7 @@ def test_cuda_without_a_gpu_is_an_error(shards):
 @pytest.mark.parametrize("name", TYPICAL)
 def test_lora_smoke_train(name, shards):
     report = vitkit.validate(model=saved(name), train_steps=3, save="adapter", device="cpu")
-    assert failed(report) == {}
+    assert failed(report) == {} and any("on trees" in check.detail for check in report.checks) == (name != "mllama")
     adapted = peft.PeftModel.from_pretrained(
         transformers.AutoModelForImageTextToText.from_pretrained("model"), "adapter"
     )

@@ -2,16 +2,17 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial, update_wrapper
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from vitkit.models.layers import TreeLayers, wrap_forward
+from vitkit.models.layers import TreeLayers
 from vitkit.models.layout import IGNORE, Forest, Layout, lay_out
 from vitkit.models.probe import Verdict, judge, probe_trees, telling_places
 from vitkit.models.rows import Row, rows_of
@@ -54,7 +55,7 @@ class TreeForward:
         self.tokenizer: TreeTokenizer
         self.max_length: int
         self._verdict: Verdict | None = None
-        wrap_forward(model, TreeForward._dispatch, self)
+        model.forward = update_wrapper(partial(self._dispatch), self.stock)  # PEFT would go around a hook
         # Else Trainer averages the means of a step's batches, which weighs a short batch's tokens more.
         model.accepts_loss_kwargs = True
 
@@ -70,10 +71,9 @@ class TreeForward:
         forward.tokenizer, forward.max_length, forward._verdict = tokenizer, max_length, None
         return forward
 
-    @staticmethod
-    def _dispatch(stock: Callable[..., Any], forward: "TreeForward", *arguments: Any, **inputs: Any) -> Any:
+    def _dispatch(self, *arguments: Any, **inputs: Any) -> Any:
         is_ours = isinstance(inputs.get("attention_mask"), Forest)
-        return forward(*arguments, **inputs) if is_ours else stock(*arguments, **inputs)
+        return self(*arguments, **inputs) if is_ours else self.stock(*arguments, **inputs)
 
     def __call__(
         self, *, labels: Tensor | None = None, num_items_in_batch: Tensor | int | None = None, **inputs: Any
@@ -153,5 +153,6 @@ def _evaluating(model: nn.Module) -> Iterator[None]:
         model.eval()
         yield
     finally:
+        model.train(modes[model])  # which also chooses its kernels
         for module, training in modes.items():
             module.training = training

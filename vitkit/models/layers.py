@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial, update_wrapper
+from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 import torch
@@ -39,12 +39,6 @@ class Attends(Protocol):
     ) -> Tensor: ...
 
 
-def wrap_forward(module: nn.Module, wrapper: Callable[..., Any], *arguments: object) -> None:
-    """`wrapper` is called with the stock `forward`, then `arguments`. Unlike a hook, PEFT does not go around it."""
-    stock = module.forward
-    module.forward = update_wrapper(partial(wrapper, stock, *arguments), stock)
-
-
 @contextmanager
 def _implementation(config: Any, name: str) -> Iterator[None]:
     before, config._attn_implementation_internal = config._attn_implementation, name
@@ -70,7 +64,8 @@ class TreeLayers:
         is_plain = all(self._kind(mixer) in _PLAIN and not _reweighs(mixer) for mixer in attending)
         self.on_paths = [mixer for mixer in mixers if not (is_plain and mixer in attending)]
         for mixer in mixers:
-            wrap_forward(mixer, TreeLayers._mix, self, mixer)
+            # Not `forward`: transformers puts that back whenever a model with kernels changes mode.
+            mixer._call_impl = partial(self._mix, mixer)  # type: ignore[method-assign]
 
     def _kind(self, mixer: Any) -> str:
         kinds = getattr(self.config, "layer_types", None)
@@ -91,18 +86,18 @@ class TreeLayers:
         finally:
             self._is_running = False
 
-    @staticmethod
-    def _mix(stock: Callable[..., Any], layers: "TreeLayers", mixer: nn.Module, *arguments: Any, **options: Any) -> Any:
+    def _mix(self, mixer: nn.Module, *arguments: Any, **options: Any) -> Any:
+        stock = partial(type(mixer)._call_impl, mixer)
         if "forest" not in options:
-            if layers._is_running:
+            if self._is_running:
                 raise Unsupported(f"its layers pass no keyword arguments on to {type(mixer).__name__}")
             return stock(*arguments, **options)
-        if mixer not in layers.on_paths:
-            with _implementation(layers.config, _OURS):
-                return stock(*arguments, own_attention=layers._own, **options)
-        with _implementation(layers.config, layers._own):
-            forward = partial(layers._with_own_mask, mixer, stock)
-            return run_on_paths(mixer, forward, options.pop("forest"), *arguments, **options | {"attention_mask": None})
+        if mixer not in self.on_paths:
+            with _implementation(self.config, _OURS):
+                return stock(*arguments, own_attention=self._own, **options)
+        with _implementation(self.config, self._own):
+            forest, forward = options.pop("forest"), partial(self._with_own_mask, mixer, stock)
+            return run_on_paths(mixer, forward, forest, *arguments, **options | {"attention_mask": None})
 
     def _with_own_mask(self, mixer: nn.Module, stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         if hasattr(mixer, "is_causal"):

@@ -42,11 +42,12 @@ class TreeCollator:
         answer_logits_only: bool = True,
     ) -> None:
         self.dtype, self.answer_logits_only = model.dtype, answer_logits_only
-        self.tokenizer = TreeTokenizer(processor, model.config, append_eos=append_eos)
-        if not self.tokenizer.template.end_of_turn:
+        # Not named `tokenizer`: Trainer would try to save that with each checkpoint.
+        self.tree_tokenizer = TreeTokenizer(processor, model.config, append_eos=append_eos)
+        if not self.tree_tokenizer.template.end_of_turn:
             warnings.warn("no token ends an answer, so the model will not learn to stop", stacklevel=2)
         self.max_length = length_limit(model.config, max_length)
-        self._forward = TreeForward.of(model, self.tokenizer, self.max_length)
+        self._forward = TreeForward.of(model, self.tree_tokenizer, self.max_length)
         self._sent_by_a_rank = False
 
     def probe(self) -> Verdict:
@@ -67,7 +68,7 @@ class TreeCollator:
     def tokens(self, sample: Sample) -> TokenTree:
         where = f"sample {sample.key} ({sample.tree.source})"
         try:
-            tree = self.tokenizer(sample.tree, sample.images, self.max_length)
+            tree = self.tree_tokenizer(sample.tree, sample.images, self.max_length)
         except (Fault, VitkitError) as error:
             raise VitkitError(f"{where}: {error}") from None
         if tree.lost:
@@ -86,11 +87,11 @@ class TreeCollator:
         return lay_out(trees)
 
     def inputs(self, layout: Layout) -> ModelInputs:
-        return model_inputs(layout, self.tokenizer, self.dtype, self.answer_logits_only)
+        return model_inputs(layout, self.tree_tokenizer, self.dtype, self.answer_logits_only)
 
     @cached_property
     def _filler(self) -> TokenTree:
         BLANK.save(image := io.BytesIO(), "PNG")
-        tree = self.tokenizer(_FILLER, [image.getvalue()], sys.maxsize)
+        tree = self.tree_tokenizer(_FILLER, [image.getvalue()], sys.maxsize)
         tree.branches = [branch._replace(answer=0) for branch in tree.branches]
         return tree
