@@ -21,9 +21,11 @@ PACKAGE_TESTS = ["pytest", "--noconftest", "tests/test_package.py"]
 CORE = {"VITKIT_CORE": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 
-def _run_pytest(session: nox.Session) -> None:
+def _run_pytest(session: nox.Session, *paths: str) -> None:
     """One thread for torch in each process, or they would fight over the cores."""
-    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs, env={"OMP_NUM_THREADS": "1"})
+    session.run(
+        "pytest", "--numprocesses=auto", "--maxprocesses=4", *paths, *session.posargs, env={"OMP_NUM_THREADS": "1"}
+    )
 
 
 @nox.session
@@ -60,6 +62,14 @@ def energon(session: nox.Session) -> None:
     """Megatron-Energon prepares and reads our shards."""
     session.install("-e", ".", "megatron-energon", "pytest")
     session.run(*PACKAGE_TESTS, "-k", "energon")
+
+
+@nox.session
+def models(session: nox.Session) -> None:
+    """Loss and gradients on trees, for every model type in docs/models.md."""
+    session.install("-e", EVERYTHING)
+    session.env["VITKIT_EVERY_MODEL"] = "1"
+    _run_pytest(session, "tests/models/test_zoo.py")
 
 
 @nox.session

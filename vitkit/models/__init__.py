@@ -1,1 +1,1 @@
-"""Models: loading them, and turning trees into their tokens, masks and positions."""
+"""Models: loading them, turning trees into their tokens, and running them on trees."""
