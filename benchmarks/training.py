@@ -62,9 +62,9 @@ def timed(trainer_of: Callable, folder: str, items: list, batch_size: int) -> Ep
     encoder.register_forward_pre_hook(lambda *_: marks.append(-now()))
     encoder.register_forward_hook(lambda *_: marks.append(now()))
 
-    def recorded(*arguments, num_items_in_batch, **options):
-        loss = compute_loss(*arguments, num_items_in_batch=num_items_in_batch, **options)
-        losses.append((loss.detach() * num_items_in_batch, num_items_in_batch))
+    def recorded(model, inputs, **options):
+        loss, tokens = compute_loss(model, inputs, **options), (inputs["labels"] != -100).sum()
+        losses.append((loss.detach() * tokens, tokens))
         return loss
 
     trainer.compute_loss, trainer.args.max_steps = recorded, -1

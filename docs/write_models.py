@@ -33,7 +33,7 @@ def row(name: str) -> tuple[str, str, str]:
     layout, reason = collator.probe()
     if layout == "trees":
         on_paths = sorted({type(mixer).__name__ for mixer in model._tree_forward.layers.on_paths})
-        reason = f"runs {' and '.join(on_paths)} on each path" if on_paths else ""
+        reason = f"runs {' and '.join(on_paths)} along each path" if on_paths else ""
     return layout, zoo.template_source(name), reason
 
 

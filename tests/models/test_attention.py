@@ -11,7 +11,7 @@ from tests.support.forests import random_mask, visible_pairs
 from tests.support.models import assert_equal_to_each_turn_alone
 from tests.support.samples import forked, varied_batch
 from vitkit import TreeCollator
-from vitkit.models import attention, kernels, mixers
+from vitkit.models import attention, kernels, mixers, steps
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -99,7 +99,6 @@ def kept_for_backward(model, batch):
 @pytest.mark.parametrize("name", ["llava", "qwen2_vl", "qwen3_5"])
 def test_memory_is_linear_in_a_chats_length(name, monkeypatch):
     monkeypatch.setattr(attention, "_QUERIES_AT_ONCE", 256)
-    monkeypatch.setattr(mixers, "_TOKENS_A_BATCH", 4096)
     model, processor = zoo.build(name)
     collator = TreeCollator(processor, model, max_length=1 << 20)
     short, long = (kept_for_backward(model, collator([forked(*range(-1, turns))])) for turns in (25, 75))
@@ -108,7 +107,17 @@ def test_memory_is_linear_in_a_chats_length(name, monkeypatch):
 
 def test_paths_that_are_computed_again_give_the_same_gradients(monkeypatch):
     monkeypatch.setattr(mixers, "_MOST_REPEATED", 0)
-    assert assert_equal_to_each_turn_alone(*zoo.build("qwen3_5"), varied_batch()).layout == "trees"
+    assert assert_equal_to_each_turn_alone(*zoo.build("llama4"), varied_batch()).layout == "trees"
+
+
+@pytest.mark.parametrize("stem", [2, 64])
+@pytest.mark.parametrize("name", ["qwen3_5", "lfm2_vl"])
+def test_recurrent_layers_go_on_from_their_state_at_a_fork(name, stem, monkeypatch):
+    monkeypatch.setattr(steps, "SHORTEST_STEM", stem)
+    model, processor = zoo.build(name)
+    samples = [*varied_batch(), forked(-1, 0, 1, 2, 3, 3, 0, -1, system="Be brief. " * 20)]
+    assert assert_equal_to_each_turn_alone(model, processor, samples).layout == "trees"
+    assert model._tree_forward.layers.resumes
 
 
 def test_a_mixers_projections_see_each_token_once():
@@ -117,5 +126,5 @@ def test_a_mixers_projections_see_each_token_once():
     collator.probe()
     projection = model.get_decoder().layers[0].linear_attn.in_proj_qkv
     projection.register_forward_hook(lambda _, inputs, __: projected.append(inputs[0].shape[:2].numel()))
-    model(**(batch := collator([forked(-1, -1, -1, -1)])))
+    model(**(batch := collator([forked(-1, -1, -1, -1, images=())])))
     assert projected == [batch["input_ids"].numel()]

@@ -109,7 +109,12 @@ class TreeForward:
         rows = list(self.rows(inputs))
         if not all(row.has_our_tokens for row in rows):
             return Verdict("rows", "its processor writes an image according to what surrounds it")
-        return judge(lambda: self.as_trees(inputs).logits[0], self.as_rows(rows).logits[0], is_at_a_fork)
+        expected = self.as_rows(rows).logits[0]
+        for self.layers.resumes in (True, False):
+            verdict = judge(lambda: self.as_trees(inputs).logits[0], expected, is_at_a_fork)
+            if verdict.layout == "trees" or not self.layers.on_paths:
+                break
+        return verdict
 
     def as_trees(self, inputs: Mapping[str, Any]) -> Any:
         forest, ids = inputs["attention_mask"], inputs["input_ids"]

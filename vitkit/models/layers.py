@@ -16,10 +16,9 @@ from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from vitkit.models import kernels
 from vitkit.models.attention import ForestMask, Sight
 from vitkit.models.layout import Forest, Unsupported
-from vitkit.models.mixers import run_on_paths
+from vitkit.models.mixers import CACHE_NAMES, run_on_paths
 
 _OURS = "vitkit"
-_CACHE_NAMES = {"cache", "cache_params", "past_key_values"}
 _PLAIN = {"full_attention", "sliding_attention"}
 
 
@@ -63,6 +62,8 @@ class TreeLayers:
         attending = [mixer for mixer in mixers if hasattr(mixer, "is_causal")]
         is_plain = all(self._kind(mixer) in _PLAIN and not _reweighs(mixer) for mixer in attending)
         self.on_paths = [mixer for mixer in mixers if not (is_plain and mixer in attending)]
+        self.resumes = True
+        """Whether recurrent layers go on from their state at a fork. The probe finds out if they can."""
         for mixer in mixers:
             # Not `forward`: transformers puts that back whenever a model with kernels changes mode.
             mixer._call_impl = partial(self._mix, mixer)  # type: ignore[method-assign]
@@ -97,7 +98,8 @@ class TreeLayers:
                 return stock(*arguments, own_attention=self._own, **options)
         with _implementation(self.config, self._own):
             forest, forward = options.pop("forest"), partial(self._with_own_mask, mixer, stock)
-            return run_on_paths(mixer, forward, forest, *arguments, **options | {"attention_mask": None})
+            recurrent = self.config if self.resumes and not hasattr(mixer, "is_causal") else None
+            return run_on_paths(mixer, forward, forest, recurrent, *arguments, **options | {"attention_mask": None})
 
     def _with_own_mask(self, mixer: nn.Module, stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         if hasattr(mixer, "is_causal"):
@@ -129,7 +131,7 @@ class TreeLayers:
 def _mixers(module: nn.Module) -> Iterator[nn.Module]:
     """Whatever mixes tokens takes a cache, or the model could not generate."""
     for child in module.children():
-        takes_a_cache = _CACHE_NAMES.intersection(inspect.signature(child.forward).parameters)
+        takes_a_cache = CACHE_NAMES.intersection(inspect.signature(child.forward).parameters)
         if takes_a_cache and hasattr(child, "layer_idx") and not isinstance(child, GradientCheckpointingLayer):
             yield child
         else:

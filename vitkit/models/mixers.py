@@ -1,67 +1,88 @@
-"""Layers that mix tokens in a way of their own (delta nets, convolutions, sparse attention), run on each path.
+"""Layers that mix tokens in a way of their own (delta nets, convolutions, sparse attention), run along each path.
 
-The stock layer does the work, so it is exact. Its linear projections still see each token once.
+The stock layer does the work, so it is exact. A recurrent one goes on from its own state at a fork, and the linear
+projections of any see a step's tokens once.
 """
 
-from collections.abc import Callable, Iterator
+import copy
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.checkpoint import checkpoint
+from transformers import DynamicCache
 
 from vitkit.models.layout import Forest, Unsupported
+from vitkit.models.steps import Step, Steps, steps_of
+from vitkit.tree import ROOT
 
-_TOKENS_A_BATCH = 16_384
-_MOST_PADDING = 1.25
-_MOST_REPEATED = 8
-"""Where paths hold this many times the row's tokens, their activations are computed again and not kept."""
-
-
-class PathBatch(NamedTuple):
-    """Neighbouring paths, padded on the right, where no causal layer looks."""
-
-    tokens: Tensor
-    """[paths, width]: places in the row."""
-    new: Tensor
-    """Which of them, flattened, no earlier path holds."""
-    distinct: Tensor
-    """Where each token first stands, flattened."""
-    copies: Tensor
-    """[paths, width]: places in `distinct`."""
+CACHE_NAMES = {"cache", "cache_params", "past_key_values"}
+_MOST_REPEATED = 4
+"""Where whole paths hold this many times the row's tokens, their activations are computed again and not kept."""
 
 
-def run_on_paths(mixer: nn.Module, forward: Callable[..., Any], forest: Forest, *arguments: Any, **options: Any) -> Any:
-    """`forward` gets whatever has a value for each token of the row, with one for each token of a batch of paths."""
-    device = (arguments[0] if arguments else options["hidden_states"]).device
-    if (PathBatch, device) not in forest.kept:
-        forest.kept[PathBatch, device] = [PathBatch(*(part.to(device) for part in one)) for one in _batches(forest)]
-    batches: list[PathBatch] = forest.kept[PathBatch, device]
+class _State(DynamicCache):
+    """The model's own cache, through which gradients flow."""
 
-    def run(batch: PathBatch, arguments: Any, options: Any) -> Any:
+    def update_recurrent_state(self, recurrent_states: Any, layer_idx: int, state_idx: int = 0, **kwargs: Any) -> Any:
+        # A new buffer, since the backward pass needs the old one.
+        layer: Any = self.layers[layer_idx]
+        layer.is_recurrent_states_initialized[state_idx] = False
+        return super().update_recurrent_state(recurrent_states, layer_idx, state_idx, **kwargs)
+
+
+def run_on_paths(
+    mixer: Any, forward: Callable[..., Any], forest: Forest, recurrent: Any, *arguments: Any, **options: Any
+) -> Any:
+    """`forward` gets whatever has a value for each token of the row, with one for each token of a step.
+
+    `recurrent` is the model's configuration if the layer can go on from a cache, else None.
+    """
+    hidden = arguments[0] if arguments else options["hidden_states"]
+    if (kind := (Steps, recurrent is None, hidden.device)) not in forest.kept:
+        forest.kept[kind] = steps_of(forest, recurrent is not None, hidden.device)
+    steps, order = forest.kept[kind]
+    states: dict[int, Any] = {}
+
+    def resumed(step: Step) -> _State:
+        cache = _State(config=recurrent)
+        if step.after != ROOT:
+            cache.layers[mixer.layer_idx] = layer = copy.copy(states[step.after])
+            vars(layer).update(tree_map_only(Tensor, Tensor.clone, vars(layer)))
+            layer.reorder_cache(torch.zeros_like(step.tokens[:, 0]))
+        return cache
+
+    def run(number: int, step: Step, arguments: Any, options: Any) -> tuple[Tensor, int]:
         def spread(tensor: Tensor) -> Tensor:
-            return _picked(tensor[0], batch.tokens) if tensor.shape[:2] == (1, len(forest)) else tensor
+            return _picked(tensor[0], step.tokens) if tensor.shape[:2] == (1, len(forest)) else tensor
 
         arguments, options = tree_map_only(Tensor, spread, (arguments, options))
+        if step.is_stem or step.after != ROOT:
+            options[min(CACHE_NAMES.intersection(options))] = cache = resumed(step)
         with ExitStack() as hooks:
-            if len(batch.tokens) > 1:
+            if len(step.tokens) > 1:
                 for projection in (child for child in mixer.children() if hasattr(child, "in_features")):
-                    _share(projection, batch, hooks)
+                    _share(projection, step, hooks)
             output = forward(*arguments, **options)
-        if isinstance(output, tuple) and any(other is not None for other in output[2:]):  # past the attention weights
+        result, *others = output if isinstance(output, tuple) else [output]
+        if any(other is not None for other in others[1:]):  # past the attention weights
             raise Unsupported(f"{type(mixer).__name__} hands more than its result to the next layer")
-        states = output[0] if isinstance(output, tuple) else output
-        return _picked(states.flatten(0, 1), batch.new), len(output) - 1 if isinstance(output, tuple) else 0
+        if step.is_stem:
+            states[number] = cache.layers[mixer.layer_idx]
+            has_gradients = any(getattr(one, "requires_grad", False) for one in tree_leaves(vars(states[number])))
+            if hidden.requires_grad and result.requires_grad and not has_gradients:  # the probe cannot see this
+                raise Unsupported(f"the cache of {type(mixer).__name__} cuts off its gradients")
+        return _picked(result.flatten(0, 1), step.distinct), len(others)
 
-    repeats = sum(batch.tokens.numel() for batch in batches) > _MOST_REPEATED * len(forest)
-    step = partial(checkpoint, run, use_reentrant=False) if repeats and len(batches) > 1 else run
-    parts, others = zip(*(step(batch, arguments, options) for batch in batches), strict=True)
-    states = torch.cat(parts)[None]
-    return (states, *[None] * others[0]) if others[0] else states
+    repeats = recurrent is None and sum(step.tokens.numel() for step in steps) > _MOST_REPEATED * len(forest)
+    call = partial(checkpoint, run, use_reentrant=False) if repeats else run
+    parts, others = zip(*(call(number, step, arguments, options) for number, step in enumerate(steps)), strict=True)
+    result = _picked(torch.cat(parts), order)[None]
+    return (result, *[None] * others[0]) if others[0] else result
 
 
 def _picked(tensor: Tensor, places: Tensor) -> Tensor:
@@ -69,39 +90,17 @@ def _picked(tensor: Tensor, places: Tensor) -> Tensor:
     return tensor.index_select(0, places.flatten()).view(*places.shape, *tensor.shape[1:])
 
 
-def _share(projection: nn.Module, batch: PathBatch, hooks: ExitStack) -> None:
+def _share(projection: nn.Module, step: Step, hooks: ExitStack) -> None:
     """A token's input is the same on every path, so one copy of it is projected."""
     is_shared = False
 
     def gather(_: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         nonlocal is_shared
-        is_shared = arguments[0].shape[:2] == batch.tokens.shape
-        return (_picked(arguments[0].flatten(0, 1), batch.distinct)[None],) if is_shared else arguments
+        is_shared = arguments[0].shape[:2] == step.tokens.shape
+        return (_picked(arguments[0].flatten(0, 1), step.distinct)[None],) if is_shared else arguments
 
     def scatter(_: nn.Module, __: object, output: Tensor) -> Tensor:
-        return _picked(output[0], batch.copies) if is_shared else output
+        return _picked(output[0], step.copies) if is_shared else output
 
     hooks.enter_context(projection.register_forward_pre_hook(gather))
     hooks.enter_context(projection.register_forward_hook(scatter))
-
-
-def _batches(forest: Forest) -> Iterator[PathBatch]:
-    group: list[tuple[Tensor, range]] = []
-    real = width = 0
-    for path, new in forest.paths():
-        padded = max(width, len(path)) * (len(group) + 1)
-        if group and padded > min(_TOKENS_A_BATCH, _MOST_PADDING * (real + len(path))):
-            yield _batch(group)
-            group, real, width = [], 0, 0
-        group.append((path, new))
-        real, width = real + len(path), max(width, len(path))
-    yield _batch(group)
-
-
-def _batch(group: list[tuple[Tensor, range]]) -> PathBatch:
-    tokens = pad_sequence([path for path, _ in group], batch_first=True, padding_value=int(group[0][0][0]))
-    width = tokens.shape[1]
-    new = [row * width + torch.arange(len(path) - len(own), len(path)) for row, (path, own) in enumerate(group)]
-    places, copies = tokens.unique(return_inverse=True)
-    distinct = places.scatter_reduce(0, copies.flatten(), torch.arange(tokens.numel()), "amin", include_self=False)
-    return PathBatch(tokens, torch.cat(new), distinct, copies)

@@ -12,6 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from vitkit.models.layout import Layout, Unsupported
+from vitkit.models.steps import SHORTEST_STEM
 from vitkit.models.tokens import TokenTree, TreeTokenizer
 from vitkit.tree import PLACEHOLDER, ROOT, VERSION, Tree, Turn
 
@@ -48,7 +49,7 @@ def probe_trees(tokenizer: TreeTokenizer, config: Any, max_length: int) -> list[
         return file.getvalue()
 
     windows = [value for name, value in vars(config).items() if _LIMITS_SIGHT.search(name) and type(value) is int]
-    window = max((window for window in windows if window < max_length), default=0)
+    window = max([SHORTEST_STEM, *(window for window in windows if window < max_length)])
     later = turn(0, PLACEHOLDER, ("later",)) if tokenizer.pictures.takes_several else turn(0)
     # Thin images, since many processors cut a square one into many tiles. A word is at least one token.
     return [
