@@ -139,7 +139,7 @@ def measure(vqa_rad: Path | None, only: str) -> None:
                 race(job, title, save(), samples, rows, sizes)
 
         vitkit.shard(mixture.with_images(folder, 600, text_only=True), folder / "chats")
-        samples, size = drawn(folder / "chats", 24), 16 if IS_CUDA else 4
+        samples, size = drawn(folder / "chats", 16), 16 if IS_CUDA else 4  # more would not fit TRL's padding in 24 GB
         if only in (title := f"{len(samples)} chats of mixed length"):
             race(
                 "SmolVLM-256M",

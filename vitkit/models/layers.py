@@ -4,47 +4,17 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
-import torch
-import transformers
 from torch import Tensor, nn
 from transformers.masking_utils import LAYER_PATTERN_TO_MASK_FUNCTION_MAPPING
 from transformers.modeling_layers import GradientCheckpointingLayer
-from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
-from vitkit.models import kernels
-from vitkit.models.attention import ForestMask, Sight
+from vitkit.models.interface import OURS, Attends, implementation
 from vitkit.models.layout import Forest, Unsupported
 from vitkit.models.mixers import CACHE_NAMES, run_on_paths
 
-_OURS = "vitkit"
 _PLAIN = {"full_attention", "sliding_attention"}
-
-
-@runtime_checkable
-class Attends(Protocol):
-    """What may stand in for a forest: a cache of one."""
-
-    def attend(
-        self,
-        layer: nn.Module,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        sight: Sight,
-        window: int | None,
-        scale: float | None,
-    ) -> Tensor: ...
-
-
-@contextmanager
-def _implementation(config: Any, name: str) -> Iterator[None]:
-    before, config._attn_implementation_internal = config._attn_implementation, name
-    try:
-        yield
-    finally:
-        config._attn_implementation_internal = before
 
 
 class TreeLayers:
@@ -80,7 +50,7 @@ class TreeLayers:
         self._own, self._is_running = self.config._attn_implementation, True
         try:
             with (
-                _implementation(self.config, _OURS),
+                implementation(self.config, OURS),
                 self.decoder.register_forward_pre_hook(hand_over, with_kwargs=True),
             ):
                 yield
@@ -94,9 +64,9 @@ class TreeLayers:
                 raise Unsupported(f"its layers pass no keyword arguments on to {type(mixer).__name__}")
             return stock(*arguments, **options)
         if mixer not in self.on_paths:
-            with _implementation(self.config, _OURS):
+            with implementation(self.config, OURS):
                 return stock(*arguments, own_attention=self._own, **options)
-        with _implementation(self.config, self._own):
+        with implementation(self.config, self._own):
             forest, forward = options.pop("forest"), partial(self._with_own_mask, mixer, stock)
             recurrent = self.config if self.resumes and not hasattr(mixer, "is_causal") else None
             return run_on_paths(mixer, forward, forest, recurrent, *arguments, **options | {"attention_mask": None})
@@ -141,63 +111,3 @@ def _mixers(module: nn.Module) -> Iterator[nn.Module]:
 def _reweighs(attention: Any) -> bool:
     """Sinks and capped scores change the softmax."""
     return getattr(attention, "sinks", None) is not None or bool(getattr(attention, "attn_logit_softcapping", None))
-
-
-def _tree_attention(
-    module: Any,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: object,
-    dropout: float = 0.0,
-    scaling: float | None = None,
-    sliding_window: int | None = None,
-    **options: Any,
-) -> tuple[Tensor, None]:
-    sight, forest = attention_mask, options.get("forest")
-    has_extras = any(options.get(name) is not None for name in ("softcap", "s_aux", "position_bias"))
-    if has_extras or forest is None or not isinstance(sight, Sight):
-        raise Unsupported(f"{type(module).__name__} attends in a way of its own")
-    window = sight.window or sliding_window
-    if not isinstance(forest, Forest):
-        return forest.attend(module, query, key, value, sight, window, scaling).transpose(1, 2), None
-
-    if (kind := (sight, window, query.device)) not in forest.kept:
-        forest.kept[kind] = ForestMask(forest, sight, window, query.device)
-    mask: ForestMask = forest.kept[kind]
-    query, key = query.to(value.dtype), key.to(value.dtype)  # under autocast, rotation leaves them in fp32
-    attend: kernels.Kernel = partial(mask.attend, scale=scaling, dropout=dropout)
-    faster: dict[str, kernels.Kernel] = {}
-    if (
-        "flash" in (own := options["own_attention"] or "")
-        and mask.is_causal
-        and len(forest.leaves) == len(forest.trees)
-    ):
-        faster[own] = partial(_packed_flash, module, own, mask, scaling)
-    if query.is_cuda:
-        faster["FlexAttention"] = partial(kernels.flex, mask, scaling)
-    if not dropout:
-        trusted = (one for name, one in faster.items() if kernels.is_trusted(name, one, attend, query, key, value))
-        attend = next(trusted, attend)
-    return attend(query, key, value).transpose(1, 2).contiguous(), None
-
-
-def _packed_flash(module: Any, name: str, mask: ForestMask, scale: float | None, *inputs: Tensor) -> Tensor:
-    """A forest with no fork is what flash-attention knows as packed sequences."""
-    if name not in mask.kept:
-        bounds = torch.tensor([0, *(tree.stop for tree in mask.forest.trees)], dtype=torch.int32, device=mask.device)
-        longest = max(map(len, mask.forest.trees))
-        mask.kept[name] = {
-            "cu_seq_lens_q": bounds,
-            "cu_seq_lens_k": bounds,
-            "max_length_q": longest,
-            "max_length_k": longest,
-        }
-    with _implementation(module.config, name):
-        flash = ALL_ATTENTION_FUNCTIONS[name]
-        result: Tensor = flash(module, *inputs, None, scaling=scale, sliding_window=mask.window, **mask.kept[name])[0]
-    return result.transpose(1, 2)
-
-
-transformers.AttentionInterface.register(_OURS, _tree_attention)
-transformers.AttentionMaskInterface.register(_OURS, Sight.of_mask)
