@@ -7,7 +7,7 @@ from torch.nn.attention.flex_attention import flex_attention
 from torch.nn.functional import scaled_dot_product_attention
 
 from tests.support import zoo
-from tests.support.forests import random_mask, visible_pairs
+from tests.support.forests import assert_flex_attention_equals_the_reference, random_mask, visible_pairs
 from tests.support.models import assert_equal_to_each_turn_alone
 from tests.support.samples import forked, varied_batch
 from vitkit import TreeCollator
@@ -44,6 +44,14 @@ def test_flex_attentions_tiles_cover_exactly_what_is_seen(seed):
     with torch.compiler.set_stance("force_eager"):
         found = flex_attention(*inputs, block_mask=tiles)
     torch.testing.assert_close(found, scaled_dot_product_attention(*inputs, pairs), atol=1e-4, rtol=0)
+
+
+def test_flex_attention_is_traced_for_any_length_at_once(monkeypatch):
+    """With its gradients. Only the last step, making the GPU's kernel, is left out."""
+    traced = torch.compile(flex_attention, fullgraph=True, backend="aot_eager")
+    monkeypatch.setattr("torch.nn.attention.flex_attention._validate_device", lambda *_: None)
+    monkeypatch.setattr(kernels, "_compiled", lambda: traced)
+    assert_flex_attention_equals_the_reference(range(6), "cpu")
 
 
 def packed_attention(module, query, key, value, mask, *, cu_seq_lens_q, scaling, sliding_window, **_):

@@ -4,6 +4,7 @@ import random
 
 import torch
 
+from vitkit.models import kernels
 from vitkit.models.attention import ForestMask, Sight
 from vitkit.models.layout import Forest
 
@@ -42,3 +43,16 @@ def visible_pairs(mask):
         ancestors = (reach[: query + 1] > query).nonzero()[:, 0]
         visible[query, ancestors[-(mask.window or len(reach)) :]] = True
     return visible
+
+
+def assert_flex_attention_equals_the_reference(seeds, device):
+    """In results and gradients, with few compilations."""
+    compiled = torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    for mask in (random_mask(seed, device) for seed in seeds):
+        inputs = [torch.randn(1, heads, len(mask.forest), 64, device=device, requires_grad=True) for heads in (6, 2, 2)]
+        found, expected = (
+            [result, *torch.autograd.grad(result.sin().sum(), inputs)]
+            for result in (kernels.flex(mask, None, *inputs), mask.attend(*inputs, None))
+        )
+        torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
+    assert 0 < torch._dynamo.utils.counters["stats"]["unique_graphs"] - compiled <= 3

@@ -6,7 +6,7 @@ import transformers
 
 import vitkit
 from tests.support import zoo
-from tests.support.forests import random_mask
+from tests.support.forests import assert_flex_attention_equals_the_reference
 from tests.support.helpers import REPOSITORY, process
 from tests.support.models import TYPICAL, assert_equal_to_each_turn_alone, saved
 from tests.support.samples import forked, varied_batch
@@ -28,15 +28,7 @@ def test_loss_and_gradients_equal_each_turn_alone(name):
 
 
 def test_flex_attention_equals_the_reference_at_any_length_without_compiling_for_each():
-    compiled = torch._dynamo.utils.counters["stats"]["unique_graphs"]
-    for mask in (random_mask(seed, "cuda") for seed in range(24)):
-        inputs = [torch.randn(1, heads, len(mask.forest), 64, device="cuda", requires_grad=True) for heads in (6, 2, 2)]
-        found, expected = (
-            [result, *torch.autograd.grad(result.sin().sum(), inputs)]
-            for result in (kernels.flex(mask, None, *inputs), mask.attend(*inputs, None))
-        )
-        torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
-    assert 0 < torch._dynamo.utils.counters["stats"]["unique_graphs"] - compiled <= 3
+    assert_flex_attention_equals_the_reference(range(24), "cuda")
 
 
 @pytest.mark.parametrize("name", ["qwen2_5_vl", "qwen3_5"])
