@@ -18,7 +18,8 @@ Of the {total} image-text model types in transformers {version}, {trees} train o
 Each tested type is a tiny random model with its real processor class. `nox -s models` checks that its loss and
 gradients equal those of the stock processor and model on each turn alone (fp32, to 1e-4): with all weights trained,
 and with LoRA and activation checkpointing on two ranks under DDP. A named chat template is a real one, as the trl
-package ships it; the others imitate the family's. For your own checkpoint, the probe decides.
+package ships it; the others imitate the family's. For your own checkpoint, the probe decides, and an older transformers
+may give rows where this table says trees, as 5.17 does for LFM2-VL.
 
 | Type | Trains on | Chat template | Notes |
 |---|---|---|---|

@@ -95,7 +95,7 @@ def test_greedy_answers_equal_a_plain_generate_loop(name, questions, monkeypatch
     monkeypatch.setattr(prefix_cache, "_TOKENS_A_PASS", 150)
     _, lines = run(questions, saved(name), protocol="latin")
     assert len(lines) == 4 + 2 + 2
-    assert_equals_generate(*zoo.build(name), lines)
+    assert_equals_generate(zoo.build(name)[0], transformers.AutoProcessor.from_pretrained("model"), lines)
 
 
 @pytest.mark.download
@@ -164,7 +164,7 @@ def test_captions_and_geass_equal_uncached_passes(protocol, questions):
 
 
 def test_vcd_equals_uncached_passes(questions):
-    model, processor = zoo.build("idefics3")
+    model, processor = zoo.build("idefics3")[0], transformers.AutoProcessor.from_pretrained(saved("idefics3"))
     lines = {decode: run(questions, saved("idefics3"), decode=decode)[1] for decode in ("greedy", "vcd")}
     [greedy, line] = (next(line for line in found if line["questions"][0]["id"] == "0") for found in lines.values())
     inputs = prompt_inputs(processor, line, [])

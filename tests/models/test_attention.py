@@ -8,7 +8,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from tests.support import zoo
 from tests.support.forests import assert_flex_attention_equals_the_reference, random_mask, visible_pairs
-from tests.support.models import assert_equal_to_each_turn_alone
+from tests.support.models import RECURRENT, assert_equal_to_each_turn_alone
 from tests.support.samples import forked, varied_batch
 from vitkit import TreeCollator
 from vitkit.models import attention, kernels, mixers, steps
@@ -119,7 +119,7 @@ def test_paths_that_are_computed_again_give_the_same_gradients(monkeypatch):
 
 
 @pytest.mark.parametrize("stem", [2, 64])
-@pytest.mark.parametrize("name", ["qwen3_5", "lfm2_vl"])
+@pytest.mark.parametrize("name", RECURRENT)
 def test_recurrent_layers_go_on_from_their_state_at_a_fork(name, stem, monkeypatch):
     monkeypatch.setattr(steps, "SHORTEST_STEM", stem)
     model, processor = zoo.build(name)

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.support import zoo
-from tests.support.models import assert_equal_to_each_turn_alone
+from tests.support.models import RECURRENT, assert_equal_to_each_turn_alone
 from tests.support.samples import forked, varied_batch
 from vitkit import TreeCollator
 from vitkit.models import attention
@@ -26,7 +26,7 @@ def test_a_planted_leak_gives_rows_and_the_right_loss(name):
 
 
 @pytest.mark.parametrize("leaks", [False, True])
-@pytest.mark.parametrize("name", ["llava", "qwen3_vl", "qwen3_5", "gemma3", "lfm2_vl"])
+@pytest.mark.parametrize("name", ["llava", "qwen3_vl", "gemma3", *RECURRENT])
 def test_the_probe_in_bf16(name, leaks):
     model, processor = zoo.build(name)
     if leaks:

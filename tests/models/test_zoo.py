@@ -10,7 +10,7 @@ import transformers
 
 from tests.support import zoo
 from tests.support.helpers import REPOSITORY, torchrun
-from tests.support.models import SMOLVLM, TYPICAL, assert_equal_to_each_turn_alone, saved, stock_inputs
+from tests.support.models import ON_ROWS, SMOLVLM, TYPICAL, assert_equal_to_each_turn_alone, saved, stock_inputs
 from tests.support.samples import forked, picture, sample, varied_batch
 from vitkit import TreeCollator, Turn, VitkitError
 from vitkit.models.chat import Chat, Exchange
@@ -21,7 +21,8 @@ DOCUMENTED = dict(re.findall(r"^\| `(.+?)` \| (\w+) \|", (REPOSITORY / "docs" / 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_loss_and_gradients_equal_each_turn_alone(name):
-    assert assert_equal_to_each_turn_alone(*zoo.build(name), varied_batch()).layout == DOCUMENTED[name]
+    verdict = assert_equal_to_each_turn_alone(*zoo.build(name), varied_batch())
+    assert verdict.layout == ("rows" if name in ON_ROWS else DOCUMENTED[name])
 
 
 def test_with_lora_and_activation_checkpointing_on_two_ranks():

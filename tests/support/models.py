@@ -1,6 +1,9 @@
 """Models for tests, and what trees must equal in them."""
 
+import inspect
+
 import torch
+from transformers.models.lfm2.modeling_lfm2 import Lfm2ShortConv
 
 from tests.support import zoo
 from vitkit.media.decoding import load_image
@@ -12,6 +15,9 @@ SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # One of each way to attend, to number positions and to take images. The nox session `models` runs all the others.
 _TYPICAL = ["llava", "idefics3", "qwen2_5_vl", "gemma3", "qwen3_5", "qwen3_5_moe", "qwen4", "gemma4", "mistral3"]
 TYPICAL = [name for name in [*_TYPICAL, "glm4v", "llava_onevision", "lfm2_vl", "mllama"] if name in zoo.NAMES]
+# In transformers 5.17, LFM2's layers pass no keyword arguments on, so a forest cannot reach its convolutions.
+ON_ROWS = ["mllama", *["lfm2_vl"] * ("kwargs" not in inspect.signature(Lfm2ShortConv.forward).parameters)]
+RECURRENT = [name for name in ("qwen3_5", "lfm2_vl") if name not in ON_ROWS]
 
 
 def gradients(model, loss):

@@ -8,7 +8,7 @@ import vitkit
 from tests.support import zoo
 from tests.support.forests import assert_flex_attention_equals_the_reference
 from tests.support.helpers import REPOSITORY, process
-from tests.support.models import TYPICAL, assert_equal_to_each_turn_alone, saved
+from tests.support.models import ON_ROWS, TYPICAL, assert_equal_to_each_turn_alone, saved
 from tests.support.samples import forked, varied_batch
 from vitkit.models import kernels
 
@@ -24,7 +24,7 @@ def full_precision(monkeypatch):
 def test_loss_and_gradients_equal_each_turn_alone(name):
     model, processor = zoo.build(name)
     verdict = assert_equal_to_each_turn_alone(model.cuda(), processor, varied_batch())
-    assert verdict.layout == ("rows" if name == "mllama" else "trees") and all(kernels.verdicts.values())
+    assert verdict.layout == ("rows" if name in ON_ROWS else "trees") and all(kernels.verdicts.values())
 
 
 def test_flex_attention_equals_the_reference_at_any_length_without_compiling_for_each():

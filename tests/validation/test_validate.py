@@ -13,7 +13,7 @@ from xxhash import xxh3_128_hexdigest
 import vitkit
 from tests.support import zoo
 from tests.support.helpers import chat, cli, image, kinds, process, write_json
-from tests.support.models import SMOLVLM, TYPICAL, saved
+from tests.support.models import ON_ROWS, SMOLVLM, TYPICAL, saved
 from vitkit import VitkitError
 from vitkit.models import attention, layers, trie
 from vitkit.shards.read import Shards
@@ -164,7 +164,7 @@ def test_cuda_without_a_gpu_is_an_error(shards):
 @pytest.mark.parametrize("name", TYPICAL)
 def test_lora_smoke_train(name, shards):
     report = vitkit.validate(model=saved(name), train_steps=3, save="adapter", device="cpu")
-    assert failed(report) == {} and any("on trees" in check.detail for check in report.checks) == (name != "mllama")
+    assert failed(report) == {} and any("on trees" in check.detail for check in report.checks) == (name not in ON_ROWS)
     adapted = peft.PeftModel.from_pretrained(
         transformers.AutoModelForImageTextToText.from_pretrained("model"), "adapter"
     )
