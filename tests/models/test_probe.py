@@ -34,6 +34,11 @@ def test_the_probe_in_bf16(name, leaks):
     assert TreeCollator(processor, model.bfloat16()).probe().layout == ("rows" if leaks else "trees")
 
 
+def test_wrong_positions_are_found_in_bf16():
+    model, processor = zoo.build("hunyuan_vl")
+    assert "positions" in TreeCollator(processor, model.bfloat16()).probe().reason
+
+
 def test_the_first_batch_says_that_it_runs_as_rows():
     model, processor = zoo.build("llava")
     collator = TreeCollator(processor, model.train())

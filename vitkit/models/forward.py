@@ -109,6 +109,8 @@ class TreeForward:
         rows = list(self.rows(inputs))
         if not all(row.has_our_tokens for row in rows):
             return Verdict("rows", "its processor writes an image according to what surrounds it")
+        if not self._positions_agree(inputs, rows):
+            return Verdict("rows", "it numbers an image's positions by more than the text before it")
         expected = self.as_rows(rows).logits[0]
         for self.layers.resumes in (True, False):
             verdict = judge(lambda: self.as_trees(inputs).logits[0], expected, is_at_a_fork)
@@ -116,12 +118,23 @@ class TreeForward:
                 break
         return verdict
 
-    def as_trees(self, inputs: Mapping[str, Any]) -> Any:
-        forest, ids = inputs["attention_mask"], inputs["input_ids"]
+    def _positions_agree(self, inputs: Mapping[str, Any], rows: list[Row]) -> bool:
+        """Checked exactly, since in half precision a slightly wrong position passes for rounding."""
+        for row in rows:
+            if (own := self.layers.rotary_positions(self.placed(row.inputs))) is None:
+                continue
+            if not own[..., : len(row.path)].equal(self._one_row(inputs)["position_ids"][..., row.path]):
+                return False
+        return True
+
+    def _one_row(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         # With no mask at all, transformers would take each fork for the start of another sequence.
-        row = {**inputs, "attention_mask": torch.ones_like(ids)}
-        row["position_ids"] = self.layers.positions(row, forest)
-        with self.layers.heeding(forest):
+        row = {**inputs, "attention_mask": torch.ones_like(inputs["input_ids"])}
+        return row | {"position_ids": self.layers.positions(row, inputs["attention_mask"])}
+
+    def as_trees(self, inputs: Mapping[str, Any]) -> Any:
+        row = self._one_row(inputs)
+        with self.layers.heeding(inputs["attention_mask"]):
             return self.logits_at(row.pop("logits_to_keep", None), use_cache=False, **row)
 
     def rows(self, inputs: Mapping[str, Any]) -> Iterator[Row]:

@@ -11,6 +11,8 @@ from vitkit.models.tokens import TreeTokenizer
 
 class Row(NamedTuple):
     inputs: dict[str, Any]
+    path: Tensor
+    """Its tokens' places in the forest."""
     places: Tensor | None
     """Where it predicts the wanted tokens that no earlier row does. None if it lacks them."""
     has_our_tokens: bool
@@ -27,7 +29,7 @@ def rows_of(forest: Forest, ids: Tensor, wanted: Tensor, tokenizer: TreeTokenize
         # A processor may write an image otherwise than we do, and may add a last token. The answers lie in between.
         tail = ours[len(ours) + int(from_end.min()) :] if len(from_end) else ours[:0]
         end = next((end for end in (len(theirs), len(theirs) - 1) if tail.equal(theirs[end - len(tail) : end])), None)
-        yield Row(inputs, None if end is None else from_end + end, ours.equal(theirs[: len(ours)]))
+        yield Row(inputs, path, None if end is None else from_end + end, ours.equal(theirs[: len(ours)]))
 
 
 def _last_tokens(forest: Forest) -> Iterator[int]:
