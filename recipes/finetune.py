@@ -18,7 +18,12 @@ from transformers import (
     TrainingArguments,
 )
 
-from vitkit import TreeCollator, TreeDataset, open_shards
+from vitkit import TreeCollator, TreeDataset, VitkitError, open_shards
+
+
+def setting(text: str) -> tuple[str, object]:
+    name, _, value = text.partition("=")
+    return name, json.loads(value)
 
 
 def main() -> None:
@@ -28,7 +33,9 @@ def main() -> None:
     parser.add_argument("--depth_dist")
     parser.add_argument("--max_length", type=int)
     parser.add_argument("--append_eos", action=BooleanOptionalAction, default=True)
-    parser.add_argument("--image_option", action="append", default=[], metavar="NAME=JSON", help="of the processor")
+    parser.add_argument(
+        "--image_option", action="append", default=[], type=setting, metavar="NAME=JSON", help="of the processor"
+    )
     parser.add_argument("--eval_split", help="scored after each epoch, or as --eval_strategy says")
     parser.set_defaults(learning_rate=2e-4, num_train_epochs=1, dataloader_num_workers=2)
     arguments, options = parser.parse_args_into_dataclasses()
@@ -36,10 +43,10 @@ def main() -> None:
         arguments.eval_strategy = IntervalStrategy.EPOCH
 
     processor = AutoProcessor.from_pretrained(options.model)
-    for name, _, value in (option.partition("=") for option in options.image_option):
+    for name, value in options.image_option:
         if not hasattr(processor.image_processor, name):
             parser.error(f"the image processor has no option {name!r}")
-        setattr(processor.image_processor, name, json.loads(value))
+        setattr(processor.image_processor, name, value)
     dtype = torch.bfloat16 if arguments.bf16 else torch.float32
     model = AutoModelForImageTextToText.from_pretrained(options.model, dtype=dtype)
     language = set(model.get_decoder().modules())
@@ -60,4 +67,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except VitkitError as error:
+        raise SystemExit(error) from None

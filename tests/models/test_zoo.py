@@ -27,7 +27,7 @@ def test_loss_and_gradients_equal_each_turn_alone(name):
 
 def test_with_lora_and_activation_checkpointing_on_two_ranks():
     result = torchrun(2, "-m", "tests.support.two_ranks", *NAMES, timeout=1800)
-    assert result.stdout.split() == NAMES, result.stderr[-3000:]
+    assert result.stdout.split() == NAMES, [line for line in result.stderr.splitlines() if "[rank0]" in line]
 
 
 @pytest.mark.parametrize("name", ["llava", "gemma3", "qwen3_5"])

@@ -32,6 +32,10 @@ def stock_inputs(processor, chat, images):
     return processor.apply_chat_template(messages, add_generation_prompt=chat.exchanges[-1].answer is None, **options)
 
 
+def text_of(processor, chat):
+    return processor.apply_chat_template(chat.messages(), add_generation_prompt=chat.exchanges[-1].answer is None)
+
+
 def loss_of_each_turn_alone(model, processor, samples, closer):
     """By the stock processor and model. The labels are what follows the generation prompt, up to `closer`."""
     losses = []
@@ -39,15 +43,12 @@ def loss_of_each_turn_alone(model, processor, samples, closer):
         paths = Paths(one.tree)
         for path in (one.tree.path(index) for index, turn in enumerate(one.tree.turns) if turn.loss):
             chat, images = paths.chat(path), [one.images[index] for index in paths.images(path)]
+            if closer not in text_of(processor, chat).rpartition(chat.exchanges[-1].answer.strip())[2]:
+                chat = chat._replace(exchanges=[one._replace(answer=one.answer + closer) for one in chat.exchanges])
             prompt = stock_inputs(processor, chat.unanswered(), images)["input_ids"][0]
             inputs = stock_inputs(processor, chat, images)
-            if processor.tokenizer.convert_tokens_to_ids(closer) not in inputs["input_ids"][0, len(prompt) :]:
-                closed = [exchange._replace(answer=exchange.answer + closer) for exchange in chat.exchanges]
-                chat = chat._replace(exchanges=closed)
-                prompt = stock_inputs(processor, chat.unanswered(), images)["input_ids"][0]
-                inputs = stock_inputs(processor, chat, images)
-            served = processor.apply_chat_template(chat.unanswered().messages(), add_generation_prompt=True)
-            if served.endswith("<channel|>"):  # Gemma 4's prompt closes a thought that its finished turn lacks
+            if (served := text_of(processor, chat.unanswered())).endswith("<channel|>"):
+                # Gemma 4's prompt closes a thought that its finished turn lacks.
                 text, loaded = served + chat.exchanges[-1].answer.strip() + closer, [list(map(load_image, images))]
                 inputs = processor(loaded if images else None, [text], add_special_tokens=False, return_tensors="pt")
             ids = inputs.to(model.device)["input_ids"][0]

@@ -7,6 +7,8 @@ import transformers
 
 import vitkit
 from tests.support import zoo
+from tests.support.helpers import REPOSITORY
+from tests.support.manual import blocks
 from tests.support.samples import forked, varied_batch
 from vitkit import Sample, TreeCollator, TreeDataset, VitkitError
 
@@ -81,3 +83,31 @@ def test_the_evaluation_loss_does_not_follow_the_training_batch(shards):
     small, large = (eval_loss(size, lambda arguments: TreeDataset.for_trainer(shards, arguments)) for size in (1, 64))
     assert small == pytest.approx(by_hand, rel=0.02)
     assert large == pytest.approx(small) or math.isnan(large)  # an older Trainer does not skip a batch of padding
+
+
+def test_labels_are_smoothed_as_the_manual_says_and_not_by_trainer(shards):
+    with pytest.raises(VitkitError, match="does not shift"):
+        trainer("llava", shards, label_smoothing_factor=0.1)
+    [block] = (block for _, block in blocks(REPOSITORY / "docs" / "training.md") if "def smoothed" in block)
+    exec(block.replace("0.1", "1e-7"), names := {"cross_entropy": torch.nn.functional.cross_entropy})
+    plain, smoothing = (trainer("llava", shards, max_steps=1) for _ in range(2))
+    smoothing.compute_loss_func = names["smoothed"]
+    assert smoothing.train().training_loss == pytest.approx(plain.train().training_loss)
+
+
+def test_metrics_over_batches_with_and_without_images():
+    model, processor = zoo.build("llava")
+    arguments = transformers.TrainingArguments("out", use_cpu=True, per_device_eval_batch_size=1)
+    run = transformers.Trainer(model, arguments, TreeCollator(processor, model))
+    run.compute_metrics = lambda found: {"lined_up": found.predictions.shape[:2] == found.label_ids.shape}
+    assert run.evaluate(varied_batch())["eval_lined_up"]
+
+
+def test_the_experts_balance_counts_once_in_a_step():
+    model, processor = zoo.build("qwen3_vl_moe")
+    batch = TreeCollator(processor, model)(varied_batch())
+    plain = model(**batch).loss
+    model.config.text_config.router_aux_loss_coef = 0.1
+    whole = model(**batch, output_router_logits=True).loss
+    batch["num_items_in_batch"] *= 4
+    assert whole > plain and 4 * model(**batch, output_router_logits=True).loss == whole

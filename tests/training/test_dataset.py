@@ -117,10 +117,13 @@ def test_the_fine_tuning_recipe_on_two_ranks(shards):
         part.save_pretrained("model")
     arguments = [REPOSITORY / "recipes" / "finetune.py", shards, "--model", "model", "--output_dir", "out"]
     arguments += ["--per_device_train_batch_size", 1, "--num_train_epochs", 2, "--use_cpu", "--learning_rate", 0.01]
+    arguments += ["--eval_split", "train", "--image_option", "do_normalize=false", "--dataloader_num_workers", 0]
     result = torchrun(2, *arguments)
     assert result.returncode == 0, result.stderr
     state = transformers.TrainerState.load_from_json("out/trainer_state.json")
     assert state.global_step == 16 and math.isfinite(state.log_history[-1]["train_loss"])
+    first, second = (entry["eval_loss"] for entry in state.log_history if "eval_loss" in entry)
+    assert second < first and not transformers.AutoProcessor.from_pretrained("out").image_processor.do_normalize
     assert Path("out/adapter_model.safetensors").exists()
 
 

@@ -217,3 +217,14 @@ def test_the_stock_read_leaves_the_callers_imports_alone(shards):
     )
     result = process("-c", program)
     assert (result.returncode, result.stdout) == (0, "False\n")
+
+
+@pytest.mark.parametrize("options", [{"size": "x"}, {"patch_size": 14}])
+def test_an_image_option_that_does_not_fit_is_an_error(options, shards):
+    with pytest.raises(VitkitError, match="refuses"):
+        vitkit.validate(model=saved("qwen2_5_vl"), image_options=options, train_steps=1, device="cpu")
+
+
+def test_an_answer_that_the_template_cuts_fails():
+    vitkit.shard(write_json("a.json", [chat("Q", "Lost <think>x</think> y"), chat("Q", "<think>x</think>y")]))
+    assert failed(vitkit.validate(model=saved("qwen3_5")))["labels"].count("a.json:") == 1

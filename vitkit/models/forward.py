@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
+from transformers.modeling_outputs import CausalLMOutput, MoeCausalLMOutputWithPast
 
 from vitkit.models.layers import TreeLayers
 from vitkit.models.layout import IGNORE, Forest, Layout, lay_out
@@ -81,17 +82,19 @@ class TreeForward:
         if self._verdict is None and (verdict := self.probe()).layout == "rows":
             warnings.warn(f"this model trains on {verdict}; the loss is the same, but it is slower", stacklevel=2)
         output = self.as_trees(inputs) if self.probe().layout == "trees" else self.as_rows(self.rows(inputs))
-        if labels is None:
-            return output
-        # Not left to the model: some ignore the count, and so weigh the batches of a step wrongly.
-        logits, targets = output.logits[0, :-1].float(), labels[0, 1:].to(output.logits.device)
-        total = torch.nn.functional.cross_entropy(logits, targets, reduction="sum")
-        count = torch.as_tensor((targets != IGNORE).sum() if num_items_in_batch is None else num_items_in_batch)
-        # With no answers, a step has no gradient; but a score of 0 would lower the mean of an evaluation.
-        loss = total / (count.clamp(min=1) if torch.is_grad_enabled() else count).to(total.device)
+        loss = None if labels is None else self._loss(output, labels[0, 1:], num_items_in_batch)
+        # Nothing that only some batches have, such as image features: Trainer joins every output of an evaluation.
+        return CausalLMOutput(loss=loss, logits=output.logits, hidden_states=output.hidden_states)
+
+    def _loss(self, output: Any, targets: Tensor, count: Tensor | int | None) -> Tensor:
+        """Not left to the model: some ignore the count, and so weigh the batches of a step wrongly."""
+        logits, targets = output.logits[0, :-1].float(), targets.to(output.logits.device)
+        total, own = torch.nn.functional.cross_entropy(logits, targets, reduction="sum"), (targets != IGNORE).sum()
         if (balance := getattr(output, "aux_loss", None)) is not None:
-            loss = loss + getattr(self.layers.config, "router_aux_loss_coef", 0) * balance
-        return replace(output, loss=loss)
+            total = total + own * getattr(self.layers.config, "router_aux_loss_coef", 0) * balance
+        divisor = torch.as_tensor(own if count is None else count, device=total.device)
+        # With no answers, a step has no gradient; but a score of 0 would lower the mean of an evaluation.
+        return total / (divisor.clamp(min=1) if torch.is_grad_enabled() else divisor)
 
     def probe(self) -> Verdict:
         """It waits for the first batch, when the model is on its device and has its adapters."""
@@ -144,13 +147,16 @@ class TreeForward:
 
     def as_rows(self, rows: Iterable[Row]) -> Any:
         """One at a time, since a processor's own padding does not suit every mix of chats."""
-        logits = []
+        logits, balances = [], []
         for row in rows:
             if row.places is None:
                 raise VitkitError("this model's processor changes a chat's tokens, so its answers cannot be found")
             output = self.logits_at(row.places.to(self.model.device), use_cache=False, **self.placed(row.inputs))
             logits.append(output.logits)
-        return replace(output, logits=torch.cat(logits, 1))
+            balances += [output["aux_loss"]] if "aux_loss" in output else []
+        balance: Any = torch.stack(balances).mean() if balances else None
+        joined: Any = torch.cat(logits, 1)
+        return MoeCausalLMOutputWithPast(aux_loss=balance, logits=joined)
 
     def placed(self, inputs: Mapping[str, Any]) -> ModelInputs:
         return in_dtype(inputs, self.model.dtype).to(self.model.device)

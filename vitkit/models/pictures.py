@@ -33,10 +33,10 @@ class PictureMaker:
     def __init__(self, processor: Any, vocabulary: Vocabulary, placeholder: str, separator: str) -> None:
         self.processor, self.vocabulary = processor, vocabulary
         self.placeholder, self._separator = placeholder, separator
+        self._grows_when_thin = False
+        [self.blank] = self([BLANK])
         size = dict(getattr(processor.image_processor, "size", None) or {})
         self._grows_when_thin = bool(size.get("shortest_edge")) and not size.get("longest_edge")
-
-        [self.blank] = self([BLANK])
         self.image_id = int(np.bincount(self.blank.ids).argmax())
         """The token that an image's features replace."""
         try:
@@ -60,7 +60,7 @@ class PictureMaker:
         text = self._separator + (self.placeholder + self._separator) * len(images)
         try:
             output = dict(self.processor(text=[text], images=[list(images)], return_tensors="pt"))
-        except (ValueError, RuntimeError, ArithmeticError, LookupError) as error:
+        except (ValueError, TypeError, RuntimeError, ArithmeticError, LookupError) as error:
             raise VitkitError(f"{refused}: {error}") from None
         ids, shape = output["input_ids"][0].numpy(), output["input_ids"].shape
         rest = {key: value for key, value in output.items() if key not in _FROM_THE_TOKENIZER}

@@ -74,6 +74,11 @@ class TreeDataset(Dataset[Sample | None]):
         """Take the step size and seed from `arguments`, and set them to read in order, as this dataset shuffles."""
         if arguments.n_gpu > 1:
             raise VitkitError("DataParallel would cut packed rows from their images; start the script with torchrun")
+        if arguments.label_smoothing_factor:
+            raise VitkitError(
+                "Trainer's label smoothing does not shift the labels of most image-text models; leave it at 0, and "
+                "smooth in a `compute_loss_func`"
+            )
         arguments.train_sampling_strategy = "sequential"
         return cls(
             shards,

@@ -89,7 +89,12 @@ class SmokeTest:
     def _train(self, model: Any, shards: Shards, division: Division) -> tuple[list[Check], Training]:
         model.to(self.device)
         collator = TreeCollator(self.processor, model, max_length=self.max_length, append_eos=self.append_eos)
-        verdict = collator.probe()
+        try:
+            verdict = collator.probe()
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, ValueError) as error:
+            raise VitkitError(f"the model refuses its own processor's inputs: {error}") from None
         # Rows are as exact as trees. But the embedded model can run trees, so there a difference is vitkit's fault.
         equal = Check("tree logits", verdict.layout == "trees" or bool(self.pretrained), f"it trains on {verdict}")
         training, falls = SmokeTrain(
