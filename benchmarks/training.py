@@ -89,7 +89,7 @@ def theirs(model, processor, rows, **settings):
 
 
 def rows_of(sample: vitkit.Sample) -> list[dict]:
-    """A row for each path. One with a single question is a prompt and its completion."""
+    """A row for each path."""
     paths, rows = Paths(sample.tree), []
     for turns in sample.tree.paths():
         images = [{"bytes": sample.images[index], "path": None} for index in paths.images(turns)]

@@ -130,7 +130,7 @@ def test_held_out_images_are_never_trained_on():
 
 def test_shifted_labels_fail(shards, monkeypatch):
     add = trie.Trie.add
-    monkeypatch.setattr(trie.Trie, "add", lambda self, turns, tokens, answer: add(self, turns, tokens, answer - 2))
+    monkeypatch.setattr(trie.Trie, "add", lambda self, turns, tokens, answer: add(self, turns, tokens, answer - 1))
     assert failed(vitkit.validate(train_steps=2)).keys() == {"labels"}
 
 

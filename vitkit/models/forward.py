@@ -123,10 +123,10 @@ class TreeForward:
 
     def _positions_agree(self, inputs: Mapping[str, Any], rows: list[Row]) -> bool:
         """Checked exactly, since in half precision a slightly wrong position passes for rounding."""
+        ours = self._one_row(inputs)["position_ids"]
         for row in rows:
-            if (own := self.layers.rotary_positions(self.placed(row.inputs))) is None:
-                continue
-            if not own[..., : len(row.path)].equal(self._one_row(inputs)["position_ids"][..., row.path]):
+            own = self.layers.rotary_positions(self.placed(row.inputs))
+            if own is not None and not own[..., : len(row.path)].equal(ours[..., row.path]):
                 return False
         return True
 

@@ -63,7 +63,12 @@ class TreeCollator:
         return self._sent_by_a_rank or torch.distributed.is_initialized() or int(os.environ.get("WORLD_SIZE", 1)) > 1
 
     def __call__(self, samples: Sequence[Sample | None]) -> ModelInputs:
-        return self.inputs(self.lay_out([self.tokens(sample) for sample in samples if sample]))
+        trees = [self.tokens(sample) for sample in samples if sample]
+        # A rank that skipped the vision tower would leave the others waiting for its gradients.
+        has_images = any(branch.own.pictures for tree in trees for branch in tree.branches)
+        if not any(trees) or (self._distributed and not has_images):
+            trees.append(self._filler)
+        return self.inputs(lay_out(trees))
 
     def tokens(self, sample: Sample) -> TokenTree:
         where = f"sample {sample.key} ({sample.tree.source})"
@@ -78,13 +83,6 @@ class TreeCollator:
                 stacklevel=2,
             )
         return tree
-
-    def lay_out(self, trees: Sequence[TokenTree]) -> Layout:
-        # A rank that skipped the vision tower would leave the others waiting for its gradients.
-        has_images = any(branch.own.pictures for tree in trees for branch in tree.branches)
-        if not any(trees) or (self._distributed and not has_images):
-            trees = [*trees, self._filler]
-        return lay_out(trees)
 
     def inputs(self, layout: Layout) -> ModelInputs:
         return model_inputs(layout, self.tree_tokenizer, self.dtype, self.answer_logits_only)
